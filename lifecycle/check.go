@@ -1,0 +1,84 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lastcall/lastcall/internal/work"
+)
+
+var errUnchecked = errors.New("not checked yet")
+
+// Check adds a health check of the part's value, as a part of its own. The order
+// of the arguments lets a method such as (*sql.DB).PingContext serve as check.
+//
+// It runs in the background from when the part is up until the run begins, so
+// probes cost the dependency nothing: see [CheckInterval] and [CheckTimeout].
+// Runs never overlap, and one that hangs or panics has failed.
+//
+// The app is not ready until a required check has passed, nor while it fails. A
+// check is optional if it is given [Optional] or its part is optional; its
+// failure then only makes the app degraded.
+func (h *Handle[T]) Check(name string, check func(T, context.Context) error, opts ...PartOption) Part {
+	a := h.part.app
+	p := a.newPart(name, kindCheck, opts)
+	p.need(check != nil)
+	p.dependOn(h)
+	p.optional = p.optional || h.part.optional
+	p.health = errUnchecked
+	p.serve(newLoop(func(ctx context.Context) func() {
+		return func() {
+			p.keepChecking(ctx, func(ctx context.Context) error { return check(h.value, ctx) })
+		}
+	}))
+	a.add(p)
+	return p
+}
+
+func (p *part) keepChecking(ctx context.Context, check func(context.Context) error) {
+	for stopping := p.app.stopping; !stopping.fired(); {
+		p.checkOnce(ctx, check)
+		select {
+		case <-time.After(p.app.cfg.checkInterval):
+		case <-stopping.Done():
+		}
+	}
+}
+
+// checkOnce returns when the check has, unless it is overdue and the app is
+// stopping: a hung check must not use up the grace period.
+func (p *part) checkOnce(ctx context.Context, check func(context.Context) error) {
+	a := p.app
+	ctx, cancel := context.WithTimeout(ctx, a.cfg.checkTimeout)
+	defer cancel()
+	defer context.AfterFunc(a.stopping, cancel)()
+	overdue := time.After(a.cfg.checkTimeout)
+	marker, result := new(work.Item), make(chan error, 1)
+	go func() { result <- protectItem(ctx, marker, check) }()
+
+	setHealth := func(err error) {
+		if !a.stopping.fired() {
+			p.SetHealth(err)
+		}
+	}
+	select {
+	case err := <-result:
+		setHealth(err)
+		return
+	case <-overdue:
+		setHealth(fmt.Errorf("no answer within %v: %w", a.cfg.checkTimeout, context.DeadlineExceeded))
+	case <-p.cut.Done():
+	}
+	select {
+	case <-result:
+		return
+	case <-a.stopping.Done():
+	}
+	select {
+	case <-result:
+	case <-time.After(min(lastChance, a.cfg.force/2)):
+		a.fail(Failure{Part: p.name, Phase: PhaseDrain, Err: ErrAbandoned, Stack: work.Stacks(marker)[marker]})
+	}
+}
