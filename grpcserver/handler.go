@@ -1,0 +1,89 @@
+package grpcserver
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+)
+
+// Handler serves gRPC and HTTP on one port: gRPC calls go to srv, which gets the
+// health service, and all other requests to next. Call it in the function given to
+// httpserver.Build, with that function's context, for a server that speaks HTTP/2.
+// The only option that applies is [ServiceHealth].
+//
+// The HTTP server drains the calls, and reports them as POST requests. Do not add
+// srv to the app or stop it, since GracefulStop would cut them. Make srv with a
+// [Tracker], or a handler whose client has gone is not waited for.
+//
+// It rests on [grpc.Server.ServeHTTP], which is experimental and slower than
+// grpc-go's own transport.
+func Handler(ctx context.Context, srv *grpc.Server, next http.Handler, opts ...Option) (http.Handler, error) {
+	s := configure(opts)
+	if srv == nil || next == nil {
+		return nil, errors.New("grpcserver.Handler needs a server and a next handler: got nil")
+	}
+	if s.adapter.Address != "" || s.adapter.Listener != nil {
+		return nil, errors.New("grpcserver.Handler takes no address or listener")
+	}
+	if err := registerHealth(ctx, srv, s.follows); err != nil {
+		return nil, err
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !isGRPC(r) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		g := new(gate)
+		defer g.close()
+		srv.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), gateKey{}, g)))
+	}), nil
+}
+
+// isGRPC leaves out gRPC-Web, whose type begins the same way.
+func isGRPC(r *http.Request) bool {
+	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	return ok && r.ProtoMajor == 2 && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+// A gate keeps an HTTP request open for as long as its gRPC handler runs.
+// ServeHTTP returns as soon as the call is cancelled, and leaves the handler
+// running on another goroutine.
+type gate struct {
+	mu      sync.Mutex
+	closed  bool
+	handler sync.WaitGroup
+}
+
+type gateKey struct{}
+
+func (g *gate) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.handler.Add(1)
+	}
+	return !g.closed
+}
+
+func (g *gate) close() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.handler.Wait()
+}
+
+// trackOverHTTP runs the handler of a server that is not a part itself.
+func trackOverHTTP(ctx context.Context, handle func(context.Context)) bool {
+	if g, ok := ctx.Value(gateKey{}).(*gate); ok {
+		if !g.enter() {
+			return false
+		}
+		defer g.handler.Done()
+	}
+	handle(ctx)
+	return true
+}

@@ -1,0 +1,132 @@
+package grpcserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/lastcall/lastcall/internal/link"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+const (
+	liveness  = "liveness"
+	readiness = "readiness"
+
+	// maxListed is the health protocol's limit for List.
+	maxListed = 100
+)
+
+// healthService answers from the app's state. It is not grpc-go's health server,
+// which would be a second copy of that state and never ends a Watch.
+type healthService struct {
+	healthpb.UnimplementedHealthServer
+	app  *lifecycle.App
+	part *link.Part
+	// names maps each name to the positions, in a snapshot, of the parts that it
+	// follows. A name that follows readiness has nil.
+	names map[string][]int
+}
+
+// registerHealth takes the context of the part that srv is to run in.
+func registerHealth(ctx context.Context, srv *grpc.Server, follows map[string][]lifecycle.Part) error {
+	services := srv.GetServiceInfo()
+	if _, theirs := services[healthpb.Health_ServiceDesc.ServiceName]; theirs {
+		if len(follows) > 0 {
+			return fmt.Errorf("ServiceHealth has no effect: the server has its own %s", healthpb.Health_ServiceDesc.ServiceName)
+		}
+		return nil
+	}
+	app, ok := ctx.Value(link.AppKey).(*lifecycle.App)
+	if !ok {
+		return fmt.Errorf("the context must come from a part of a lifecycle.App")
+	}
+	h := &healthService{app: app, part: link.PartOf(ctx), names: map[string][]int{
+		"": nil, readiness: nil, liveness: nil, healthpb.Health_ServiceDesc.ServiceName: nil,
+	}}
+	for name := range services {
+		h.names[name] = nil
+	}
+	all := app.Snapshot().Parts
+	for name, parts := range follows {
+		if name == "" || name == readiness || name == liveness {
+			return fmt.Errorf("ServiceHealth(%q): that name always follows the app", name)
+		}
+		h.names[name] = []int{}
+		for _, p := range parts {
+			i := slices.IndexFunc(all, func(s lifecycle.PartStatus) bool { return p != nil && s.Name == p.Name() })
+			if i < 0 {
+				return fmt.Errorf("ServiceHealth(%q): a part is not in this app", name)
+			}
+			h.names[name] = append(h.names[name], i)
+		}
+	}
+	healthpb.RegisterHealthServer(srv, h)
+	return nil
+}
+
+func (h *healthService) status(name string, now lifecycle.Snapshot) *healthpb.HealthCheckResponse {
+	parts, known := h.names[name]
+	serving := name == liveness || now.Ready
+	if parts != nil {
+		serving = now.Serving && !slices.ContainsFunc(parts, func(i int) bool { return !now.Parts[i].Healthy })
+	}
+	switch {
+	case !known:
+		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVICE_UNKNOWN}
+	case serving:
+		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING}
+	}
+	return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_NOT_SERVING}
+}
+
+func (h *healthService) Check(_ context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	if _, known := h.names[req.GetService()]; !known {
+		return nil, status.Error(codes.NotFound, "unknown service")
+	}
+	return h.status(req.GetService(), h.app.Snapshot()), nil
+}
+
+func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*healthpb.HealthListResponse, error) {
+	if len(h.names) > maxListed {
+		return nil, status.Errorf(codes.ResourceExhausted, "more than %d services", maxListed)
+	}
+	now := h.app.Snapshot()
+	statuses := make(map[string]*healthpb.HealthCheckResponse, len(h.names))
+	for name := range h.names {
+		statuses[name] = h.status(name, now)
+	}
+	return &healthpb.HealthListResponse{Statuses: statuses}, nil
+}
+
+func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerStreamingServer[healthpb.HealthCheckResponse]) error {
+	if h.part.Draining.Err() != nil {
+		return errStopping() // A message would reset the client's back-off, and make it spin.
+	}
+	sent := healthpb.HealthCheckResponse_UNKNOWN
+	send := func(now lifecycle.Snapshot) error {
+		resp := h.status(req.GetService(), now)
+		if resp.GetStatus() == sent {
+			return nil
+		}
+		sent = resp.GetStatus()
+		return stream.Send(resp)
+	}
+	for now := range h.app.Watch(lifecycle.UntilDrain(h.part.Attach(stream.Context()))) {
+		if err := send(now); err != nil {
+			return err
+		}
+	}
+	if err := stream.Context().Err(); err != nil {
+		return status.FromContextError(err).Err()
+	}
+	if err := send(h.app.Snapshot()); err != nil { // The drain may have come with the flip.
+		return err
+	}
+	return errStopping()
+}

@@ -1,0 +1,130 @@
+// Package grpcserver runs a [grpc.Server] as a part of a [lifecycle.App], serves
+// the app's health on it, and drains it without dropping a call.
+//
+// Unlike [grpc.Server.GracefulStop], the drain empties the accept queue, is not
+// held up by a client that says nothing or by a health watch, and ends at the
+// deadline with the names of the calls that it cut.
+//
+// # Health
+//
+// Unless the server has one already, it gets the grpc.health.v1.Health service.
+// The empty name, "readiness" and each registered service are SERVING while the
+// app is ready; see also [ServiceHealth]. The name "liveness" is always SERVING.
+// A Watch hears NOT_SERVING when the run begins, and ends with UNAVAILABLE at the
+// drain.
+package grpcserver
+
+import (
+	"context"
+	"net"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/lastcall/lastcall/internal/adapter"
+	"github.com/lastcall/lastcall/internal/link"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// A Server is a [lifecycle.Server] for one [grpc.Server]. The app calls its
+// methods, apart from Addr.
+//
+// A type may embed it and replace Start. The function given to [Build] is then
+// called once, at shutdown, and must return the server that is running, which is
+// treated as by [Adopt].
+type Server struct {
+	adapter adapter.Adapter[grpc.Server]
+	tracker *Tracker
+	follows map[string][]lifecycle.Part
+}
+
+// An Option configures a [Server]. A *[Tracker] is one.
+type Option interface{ apply(*Server) }
+
+type option func(*Server)
+
+func (o option) apply(s *Server) { o(s) }
+
+// Address sets where to listen: "host:port", where port 0 picks a free one, or
+// "unix:" and a path.
+func Address(address string) Option { return option(func(s *Server) { s.adapter.Address = address }) }
+
+// Listener serves on l, in place of any address, and closes it at the drain. Its
+// queue is left alone, as the next process may share the socket. For TLS, give a
+// plain listener and use [grpc.Creds].
+func Listener(l net.Listener) Option { return option(func(s *Server) { s.adapter.Listener = l }) }
+
+// ServiceHealth makes the health of one service follow the given parts, usually
+// checks, in place of the app's readiness. It is SERVING while the app has
+// started, is not stopping, and all of them are healthy. The name need not be
+// that of a registered service, but cannot be "", "readiness" or "liveness".
+func ServiceHealth(service string, parts ...lifecycle.Part) Option {
+	service = strings.TrimSpace(service)
+	return option(func(s *Server) { s.follows[service] = append(s.follows[service], parts...) })
+}
+
+// New runs srv, which must not be in use, on the [Address] or [Listener] given.
+//
+// Make srv with a [Tracker], and pass that here too. Without one the drain still
+// waits for handlers, but cut calls are not named, their contexts do not belong
+// to the part, and any client that is still connected at the deadline counts as
+// a cut.
+func New(srv *grpc.Server, opts ...Option) *Server {
+	return Build(func(context.Context, *Tracker) (*grpc.Server, error) { return srv, nil }, opts...)
+}
+
+// Build is like [New], but makes the server during start, once the part's
+// dependencies are up. The function should make it with the tracker that it is
+// given. It may block, and may pass its context to [lifecycle.Handle.Get].
+func Build(build func(context.Context, *Tracker) (*grpc.Server, error), opts ...Option) *Server {
+	s := configure(opts)
+	s.adapter.Serve, s.adapter.Adopt = s.serve, s.adopt
+	if build != nil {
+		s.adapter.Make = func(ctx context.Context) (*grpc.Server, error) { return build(ctx, s.tracker) }
+	}
+	return s
+}
+
+func configure(opts []Option) *Server {
+	s := &Server{tracker: new(Tracker), follows: make(map[string][]lifecycle.Part)}
+	for _, opt := range opts {
+		if opt != nil {
+			opt.apply(s)
+		}
+	}
+	return s
+}
+
+// Adopt takes over the shutdown of a server that is serving already. It binds,
+// changes and registers nothing, so there is no health service and the guarantees
+// are only those of [grpc.Server.GracefulStop] and Stop: the accept queue is
+// reset, a silent client holds up the drain and the cut, cut calls are named only
+// with a [Tracker], and the server's death goes unseen. It is left running if the
+// app stops before this part's turn to start.
+func Adopt(srv *grpc.Server, opts ...Option) *Server {
+	s := New(srv, opts...)
+	s.adapter.Serve = nil
+	return s
+}
+
+func (s *Server) adopt(part *link.Part, srv *grpc.Server) adapter.Running {
+	s.tracker.target.CompareAndSwap(nil, newCalls(part))
+	return adapter.Adopted(func(context.Context) error { srv.GracefulStop(); return nil }, srv.Stop)
+}
+
+// Addr returns the address that the server is bound to. It is nil before the
+// start, and for an adopted server.
+func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
+
+// Start makes the server, binds it and returns once it is accepting.
+func (s *Server) Start(ctx context.Context) error { return s.adapter.Start(ctx) }
+
+// StopAdmitting closes the listener and tells the clients to go away.
+func (s *Server) StopAdmitting(ctx context.Context) error { return s.adapter.StopAdmitting(ctx) }
+
+// Drain waits until every connection has closed and every handler has returned.
+func (s *Server) Drain(ctx context.Context) error { return s.adapter.Drain(ctx) }
+
+// Cut closes every connection, which cancels the calls' contexts, and waits for
+// the handlers.
+func (s *Server) Cut(ctx context.Context) error { return s.adapter.Cut(ctx) }

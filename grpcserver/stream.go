@@ -1,0 +1,79 @@
+package grpcserver
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// EndAtDrain returns an interceptor that ends streams when their server begins to
+// drain, so that their clients get UNAVAILABLE and move on. Give it to
+// [grpc.ChainStreamInterceptor] on a server that has a [Tracker]. It applies to the
+// given full method names, such as "/pkg.Service/Watch", or with none to all.
+//
+// At the drain the stream's context ends and Recv fails, even if it is blocked.
+// Send fails too if only the server streams; otherwise the handler can still
+// answer the message in hand. After a Recv has failed, do not touch the message
+// that was passed to it.
+func EndAtDrain(methods ...string) grpc.StreamServerInterceptor {
+	methods = slices.Clone(methods)
+	for i, m := range methods {
+		methods[i] = "/" + strings.TrimPrefix(strings.TrimSpace(m), "/")
+	}
+	return func(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		if len(methods) > 0 && !slices.Contains(methods, info.FullMethod) {
+			return handler(srv, ss)
+		}
+		s := &drainingStream{streamWithContext{ss, lifecycle.UntilDrain(ss.Context())}, info}
+		err := handler(srv, s)
+		// A handler that saw its context end and returned nil has not sent everything.
+		interrupted := err == nil && info.IsServerStream ||
+			errors.Is(err, context.Canceled) || errors.Is(err, lifecycle.ErrStopping) || status.Code(err) == codes.Canceled
+		if interrupted && s.draining() {
+			return errStopping()
+		}
+		return err
+	}
+}
+
+type drainingStream struct {
+	streamWithContext
+	info *grpc.StreamServerInfo
+}
+
+func (s *drainingStream) draining() bool {
+	return errors.Is(context.Cause(s.ctx), lifecycle.ErrStopping)
+}
+
+func (s *drainingStream) SendMsg(m any) error {
+	if !s.info.IsClientStream && s.draining() {
+		return errStopping()
+	}
+	return s.ServerStream.SendMsg(m)
+}
+
+// RecvMsg receives on another goroutine, because nothing but the end of the call
+// interrupts grpc-go's. That goroutine ends when the handler has returned.
+func (s *drainingStream) RecvMsg(m any) error {
+	if s.draining() {
+		return errStopping()
+	}
+	received := make(chan error, 1)
+	go func() { received <- s.ServerStream.RecvMsg(m) }()
+	select {
+	case err := <-received:
+		return err
+	case <-s.ctx.Done():
+		if s.draining() {
+			return errStopping()
+		}
+		return <-received // The call itself has ended, so this is prompt.
+	}
+}

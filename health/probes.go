@@ -1,0 +1,122 @@
+// Package health serves the health of a [lifecycle.App] over HTTP.
+//
+// The state itself is the app's: see [lifecycle.Handle.Check] and
+// [lifecycle.Part]. Package grpcserver serves the same state over gRPC. A probe
+// only reads it, so probes cost the dependencies nothing.
+package health
+
+import (
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// An Option configures a handler.
+type Option struct{ apply func(*config) }
+
+type config struct{ showErrors bool }
+
+// ShowErrors puts the text of errors into responses. It is left out by default,
+// since it may hold addresses or credentials.
+func ShowErrors() Option { return Option{func(c *config) { c.showErrors = true }} }
+
+func newConfig(opts []Option) (c config) {
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&c)
+		}
+	}
+	return c
+}
+
+// Probes returns a handler for the paths that end in /livez and /readyz, under
+// any prefix.
+//
+// Liveness is always 200: a restart cures neither a failing dependency nor a
+// shutdown. Readiness is 200 while the app is ready, even if degraded, and 503
+// before that and from the moment that the run begins. The body is "ok", or a line
+// for each part if the probe fails or has the parameter "verbose".
+func Probes(app *lifecycle.App, opts ...Option) http.Handler {
+	c := newConfig(opts)
+	return readOnly(func(w http.ResponseWriter, r *http.Request) {
+		verbose := r.URL.Query().Has("verbose")
+		code, body := http.StatusOK, "ok\n"
+		switch path.Base(r.URL.Path) {
+		case "livez":
+			if verbose {
+				body = "[+]process ok\nlivez check passed\n"
+			}
+		case "readyz":
+			now := app.Snapshot()
+			if !now.Ready {
+				code = http.StatusServiceUnavailable
+			}
+			if verbose || !now.Ready {
+				body = c.explain(now, app.Stopping().Err() != nil)
+			}
+		default:
+			http.NotFound(w, r)
+			return
+		}
+		respond(w, code, "text/plain; charset=utf-8", []byte(body))
+	})
+}
+
+func (c config) explain(now lifecycle.Snapshot, stopping bool) string {
+	var b strings.Builder
+	if !now.Serving && stopping {
+		b.WriteString("[-]shutdown in progress\n")
+	} else if !now.Serving {
+		b.WriteString("[-]startup in progress\n")
+	}
+	for _, p := range now.Parts {
+		if p.Healthy {
+			fmt.Fprintf(&b, "[+]%s ok\n", p.Name)
+			continue
+		}
+		mark, problem := "-", p.State
+		if p.Err != nil {
+			problem = "failed"
+		}
+		if p.Optional {
+			mark, problem = "!", problem+" (optional)"
+		}
+		if p.Err != nil && c.showErrors {
+			problem += ": " + strconv.Quote(p.Err.Error())
+		}
+		fmt.Fprintf(&b, "[%s]%s %s\n", mark, p.Name, problem)
+	}
+	switch {
+	case !now.Ready:
+		b.WriteString("readyz check failed\n")
+	case now.Degraded:
+		b.WriteString("readyz check passed, degraded\n")
+	default:
+		b.WriteString("readyz check passed\n")
+	}
+	return b.String()
+}
+
+func readOnly(h http.HandlerFunc) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		// HAProxy's checks use OPTIONS unless told otherwise.
+		if r.Method != http.MethodGet && r.Method != http.MethodHead && r.Method != http.MethodOptions {
+			w.Header().Set("Allow", "GET, HEAD, OPTIONS")
+			http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
+			return
+		}
+		h(w, r)
+	})
+}
+
+func respond(w http.ResponseWriter, code int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_, _ = w.Write(body) // The client has gone, and nobody else cares.
+}

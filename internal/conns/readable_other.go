@@ -1,0 +1,7 @@
+//go:build !unix
+
+package conns
+
+import "io"
+
+func readable(io.Closer) bool { return false }
