@@ -1,0 +1,108 @@
+// Package telemetry turns the life of a [lifecycle.App] into OpenTelemetry traces
+// and metrics. It links only the API; package autoconfig sets up the SDK.
+//
+// There are two traces, "startup" and "shutdown", with a span for each
+// [lifecycle.Step] under that step's name. The provider's sampler decides whether
+// they are kept, as for any other trace.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+const scope = "github.com/lastcall/lastcall/telemetry"
+
+// An Option configures [Attach].
+type Option struct{ apply func(*config) }
+
+type config struct {
+	tracers trace.TracerProvider
+	meters  metric.MeterProvider
+	flush   []func(context.Context) error
+}
+
+// TracerProvider sets where spans go. The default is the global provider.
+func TracerProvider(p trace.TracerProvider) Option { return Option{func(c *config) { c.tracers = p }} }
+
+// MeterProvider sets where metrics go. The default is the global provider.
+func MeterProvider(p metric.MeterProvider) Option { return Option{func(c *config) { c.meters = p }} }
+
+// Flush gives functions, such as a provider's Shutdown, to call side by side once
+// the last span has ended. They replace the default, which is ForceFlush on each
+// provider that has it. An error is a warning.
+func Flush(flush ...func(context.Context) error) Option {
+	return Option{func(c *config) { c.flush = append(c.flush, flush...) }}
+}
+
+// Attach makes app traced and measured. Call it before the app starts.
+func Attach(app *lifecycle.App, opts ...Option) {
+	var c config
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&c)
+		}
+	}
+	var spans *tracing
+	var meters *metrics
+	app.Observe(func(ctx context.Context, e lifecycle.Event) (err error) {
+		if spans == nil { // The globals may be installed any time before the start.
+			c.fillIn()
+			spans = newTracing(c.tracers.Tracer(scope))
+			meters, err = newMetrics(c.meters.Meter(scope), app)
+		}
+		spans.observe(e)
+		meters.observe(ctx, e)
+		if _, last := e.(*lifecycle.Report); last {
+			return errors.Join(c.flushAll(ctx), meters.gauges.Unregister())
+		}
+		return err
+	})
+}
+
+type flusher interface{ ForceFlush(context.Context) error }
+
+func (c *config) fillIn() {
+	if c.tracers == nil {
+		c.tracers = otel.GetTracerProvider()
+	}
+	if c.meters == nil {
+		c.meters = otel.GetMeterProvider()
+	}
+	if c.flush != nil {
+		return
+	}
+	if f, ok := c.tracers.(flusher); ok {
+		c.flush = append(c.flush, f.ForceFlush)
+	}
+	if f, ok := c.meters.(flusher); ok {
+		c.flush = append(c.flush, f.ForceFlush)
+	}
+}
+
+// flushAll runs side by side, so that one dead collector does not cost the others
+// their time.
+func (c *config) flushAll(ctx context.Context) error {
+	errs := make([]error, len(c.flush))
+	var wg sync.WaitGroup
+	for i, flush := range c.flush {
+		wg.Go(func() {
+			defer func() {
+				if value := recover(); value != nil {
+					errs[i] = fmt.Errorf("panic: %v", value)
+				}
+			}()
+			errs[i] = flush(ctx)
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
