@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+
+	"github.com/lastcall/lastcall/health"
+	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/telemetry/autoconfig"
+)
+
+func newHTTPServer(addr string, h http.Handler) *http.Server {
+	return &http.Server{Addr: addr, Handler: http.MaxBytesHandler(h, 4<<10), ReadHeaderTimeout: 10 * time.Second}
+}
+
+func adminRoutes(app *lifecycle.App) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", health.Probes(app))
+	mux.Handle("/status", health.Snapshot(app))
+	return mux
+}
+
+func publicRoutes(s *store, otel autoconfig.Providers) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /orders", func(w http.ResponseWriter, r *http.Request) {
+		order, err := s.place(r.Context(), r.PostFormValue("item"))
+		respond(w, http.StatusCreated, order, err)
+	})
+	mux.HandleFunc("GET /orders/{id}", func(w http.ResponseWriter, r *http.Request) {
+		order, err := s.get(r.Context(), r.PathValue("id"))
+		respond(w, http.StatusOK, order, err)
+	})
+	mux.HandleFunc("GET /slow", func(w http.ResponseWriter, r *http.Request) {
+		d, err := time.ParseDuration(cmp.Or(r.FormValue("for"), "5s"))
+		if err != nil || d < 0 || d > time.Minute {
+			http.Error(w, "for: want a duration of up to 1m, such as 5s", http.StatusBadRequest)
+			return
+		}
+		if pause(r.Context(), d) {
+			totals, err := s.totals(r.Context()) // The pool is still open, even in a drain.
+			respond(w, http.StatusOK, totals, err)
+		}
+	})
+	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		err := watchTotals(lifecycle.UntilDrain(r.Context()), s, func(t *Totals) error {
+			_, _ = fmt.Fprintf(w, "data: %d placed, %d shipped\n\n", t.Placed, t.Shipped)
+			return http.NewResponseController(w).Flush()
+		})
+		if err != nil {
+			slog.Warn("event stream", "error", err)
+		}
+	})
+	return otelhttp.NewHandler(mux, "public", otelhttp.WithTracerProvider(otel.TracerProvider),
+		otelhttp.WithMeterProvider(otel.MeterProvider), otelhttp.WithPropagators(otel.Propagator))
+}
+
+func respond[T *Order | *Totals](w http.ResponseWriter, code int, body T, err error) {
+	switch {
+	case errors.Is(err, errBadItem):
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case errors.Is(err, sql.ErrNoRows):
+		http.Error(w, "no such order", http.StatusNotFound)
+	case err != nil:
+		slog.Warn("database", "error", err)
+		http.Error(w, "the database is unavailable", http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(code)
+		_ = json.NewEncoder(w).Encode(body)
+	}
+}

@@ -1,0 +1,48 @@
+// Orders is a small service: orders over gRPC and HTTP, probes on an admin port,
+// and one SQL pool that a worker and a job share with them. See README.md.
+package main
+
+//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) --plugin=protoc-gen-go-grpc=$(go tool -n protoc-gen-go-grpc) --go_out=. --go-grpc_out=. orders.proto"
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/telemetry/autoconfig"
+)
+
+func main() {
+	app := newApp()
+	app.Observe(narrate(app, os.Stdout))
+	app.Main()
+}
+
+func newApp() *lifecycle.App {
+	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.TerminationLog(os.Getenv("TERMINATION_LOG")))
+	otel := autoconfig.Attach(app, "orders")
+	db := lifecycle.Open(app, "db", openStore, closeStore)
+	db.Check("db-ping", (*store).ping)
+
+	lifecycle.Add(app, "grpc", grpcserver.Build(func(ctx context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
+		return newGRPCServer(t, db.Get(ctx), otel), nil
+	}, grpcserver.Address(env("GRPC_ADDR", "127.0.0.1:9090"))), lifecycle.After(db))
+	lifecycle.Add(app, "public", httpserver.Build(func(ctx context.Context) (*http.Server, error) {
+		return newHTTPServer(env("HTTP_ADDR", "127.0.0.1:8080"), publicRoutes(db.Get(ctx), otel)), nil
+	}), lifecycle.After(db))
+	lifecycle.Add(app, "admin", httpserver.New(newHTTPServer(env("ADMIN_ADDR", "127.0.0.1:8081"), adminRoutes(app))), lifecycle.StopLast())
+
+	app.Worker("shipper", func(ctx context.Context) error { return ship(ctx, db.Get(ctx)) }, lifecycle.After(db))
+	app.Every("tally", time.Minute, func(ctx context.Context) error { return tally(ctx, db.Get(ctx)) }, lifecycle.After(db))
+	return app
+}
+
+func env(name, fallback string) string { return cmp.Or(strings.TrimSpace(os.Getenv(name)), fallback) }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
+)
+
+const maxItem = 200
+
+var errBadItem = errors.New("item: want 1 to 200 bytes of text")
+
+// A store keeps orders in PostgreSQL if DATABASE_URL is set, and otherwise in a
+// SQLite file that lasts as long as the process.
+type store struct {
+	db      *sql.DB
+	scratch string
+}
+
+func openStore(ctx context.Context) (_ *store, err error) {
+	s := new(store)
+	driver, source, conns := "pgx", env("DATABASE_URL", ""), 16
+	if source == "" {
+		if s.scratch, err = os.MkdirTemp("", "orders"); err != nil {
+			return nil, err
+		}
+		driver, source, conns = "sqlite", filepath.Join(s.scratch, "orders.db")+"?_pragma=journal_mode(wal)&_pragma=busy_timeout(5000)", 1
+	}
+	if s.db, err = sql.Open(driver, source); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(s.scratch))
+	}
+	s.db.SetMaxOpenConns(conns)
+	s.db.SetMaxIdleConns(conns)
+	for _, statement := range []string{
+		`CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, item TEXT NOT NULL, shipped BOOLEAN NOT NULL)`,
+		`CREATE INDEX IF NOT EXISTS unshipped ON orders (id) WHERE NOT shipped`,
+	} {
+		if _, err := s.db.ExecContext(ctx, statement); err != nil {
+			return nil, errors.Join(err, closeStore(ctx, s)) // The app closes only what opened.
+		}
+	}
+	return s, nil
+}
+
+func closeStore(_ context.Context, s *store) error {
+	return errors.Join(s.db.Close(), os.RemoveAll(s.scratch))
+}
+
+func (s *store) ping(ctx context.Context) error { return s.db.PingContext(ctx) }
+
+func (s *store) place(ctx context.Context, item string) (*Order, error) {
+	item = strings.TrimSpace(item)
+	if item == "" || len(item) > maxItem || !utf8.ValidString(item) || strings.ContainsRune(item, 0) {
+		return nil, errBadItem
+	}
+	o := &Order{Id: rand.Text(), Item: item}
+	_, err := s.db.ExecContext(ctx, `INSERT INTO orders VALUES ($1, $2, FALSE)`, o.Id, o.Item)
+	return o, err
+}
+
+func (s *store) get(ctx context.Context, id string) (*Order, error) {
+	o := &Order{Id: id}
+	return o, s.db.QueryRowContext(ctx, `SELECT item, shipped FROM orders WHERE id = $1`, id).Scan(&o.Item, &o.Shipped)
+}
+
+// shipOne reports whether there was an order to ship.
+func (s *store) shipOne(ctx context.Context) (bool, error) {
+	result, err := s.db.ExecContext(ctx, `UPDATE orders SET shipped = TRUE WHERE id = (SELECT min(id) FROM orders WHERE NOT shipped)`)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+func (s *store) totals(ctx context.Context) (*Totals, error) {
+	t := new(Totals)
+	return t, s.db.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE shipped) FROM orders`).Scan(&t.Placed, &t.Shipped)
+}
