@@ -1,0 +1,119 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func (r *rig) wantHealth(ready, degraded bool) {
+	r.t.Helper()
+	synctest.Wait()
+	if now := r.Snapshot(); now.Ready != ready || now.Degraded != degraded {
+		r.t.Errorf("at %v: ready %v, degraded %v; want %v, %v", time.Since(r.epoch), now.Ready, now.Degraded, ready, degraded)
+	}
+}
+
+func checkOf(f action) func(string, context.Context) error {
+	return func(_ string, ctx context.Context) error { return f(ctx) }
+}
+
+func TestCheckFailsAndRecovers(t *testing.T) {
+	for _, optional := range []bool{false, true} {
+		for name, fault := range map[string]action{"error": failBoom, "panic": panicBoom, "slow": works(time.Hour)} {
+			t.Run(name, func(t *testing.T) {
+				bubble(t, func(t *testing.T, r *rig) {
+					var down atomic.Bool
+					var opts []PartOption
+					if optional {
+						opts = append(opts, Optional())
+					}
+					r.pool("db", succeed, succeed).Check("ping", checkOf(func(ctx context.Context) error {
+						if down.Load() {
+							return fault(ctx)
+						}
+						return works(100 * time.Millisecond)(ctx)
+					}), opts...)
+					r.mustStart()
+					r.wantHealth(optional, false) // not checked yet
+					time.Sleep(100 * time.Millisecond)
+					r.wantHealth(true, false)
+					down.Store(true)
+					time.Sleep(3 * time.Second)
+					r.wantHealth(optional, optional)
+					down.Store(false)
+					time.Sleep(3 * time.Second)
+					r.wantHealth(true, false)
+					if report := r.Shutdown(); len(report.Failures) > 0 {
+						t.Errorf("%v", report)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestChecksRunInParallelAndProbesRunNone(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		db := r.pool("db", succeed, succeed)
+		var runs atomic.Int32
+		for _, name := range []string{"a", "b", "c"} {
+			db.Check(name, checkOf(func(ctx context.Context) error { runs.Add(1); return works(900 * time.Millisecond)(ctx) }))
+		}
+		r.mustStart()
+		time.Sleep(900 * time.Millisecond)
+		for range 100 {
+			r.wantHealth(true, false)
+		}
+		if runs.Load() != 3 {
+			t.Errorf("%d runs, want 3", runs.Load())
+		}
+	})
+}
+
+func TestHungCheckIsNotOverlappedAndDoesNotHoldTheExit(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.pool("db", succeed, succeed).Check("ping", checkOf(func(ctx context.Context) error { r.note("check"); return r.hang(ctx) }))
+		r.mustStart()
+		time.Sleep(time.Minute)
+		r.wantNoted("check", "check")
+		if err := r.status("ping").Err; !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("status: %v", err)
+		}
+		report := r.Shutdown()
+		r.wantNow(time.Minute + lastChance)
+		wantExit(t, report, 0)
+		wantText(t, wantFailure(t, report, "ping", PhaseDrain, ErrAbandoned).Stack, "(*rig).hang")
+	})
+}
+
+func TestPoolClosesAfterTheCheckInProgress(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.pool("db", succeed, succeed).Check("ping", checkOf(takes(700*time.Millisecond)))
+		r.mustStart()
+		synctest.Wait()
+		wantExit(t, r.Shutdown(), 0)
+		r.wantAt("close db", 700*time.Millisecond)
+	})
+}
+
+func TestPushedHealth(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		db, cache := r.pool("db", succeed, succeed), r.pool("cache", succeed, succeed, Optional())
+		r.mustStart()
+		cache.SetHealth(errBoom)
+		r.wantHealth(true, true)
+		db.SetHealth(errBoom)
+		r.wantHealth(false, true)
+		db.SetHealth(nil)
+		cache.SetHealth(nil)
+		r.wantHealth(true, false)
+		r.Stop(nil)
+		db.SetHealth(errBoom)
+		db.SetHealth(nil)
+		r.wantHealth(false, false) // for good
+	}, PreStopDelay(time.Second))
+}

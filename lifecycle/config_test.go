@@ -1,0 +1,78 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestEveryLimitHasAnOptionAndAVariable(t *testing.T) {
+	options := []func(time.Duration) Option{
+		StartTimeout, PreStopDelay, GracePeriod, ForceTimeout, CloseTimeout, FlushTimeout, CheckInterval, CheckTimeout, PlatformLimit,
+	}
+	for i, l := range new(config).limits() {
+		t.Run(l.option, func(t *testing.T) {
+			t.Setenv(l.variable, "2m")
+			for want, opts := range map[time.Duration][]Option{
+				time.Minute:     {options[i](time.Minute), {}},
+				2 * time.Minute: {FromEnv(), options[i](time.Minute)},
+			} {
+				if c, faults := newConfig(opts); *c.limits()[i].value != want || faults != nil {
+					t.Errorf("got %v, %v; want %v", *c.limits()[i].value, faults, want)
+				}
+			}
+			_, faults := newConfig([]Option{options[i](-time.Second)})
+			wantText(t, fmt.Sprint(faults), l.option+"(-1s)")
+		})
+	}
+}
+
+func TestVariablesAsPeopleTypeThem(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"": 7 * time.Second, "  ": 7 * time.Second, "0": 0, "0s": 0, " 15s\r\n": 15 * time.Second,
+		"15S": 15 * time.Second, "15 s": 15 * time.Second, "1m 30s": 90 * time.Second, "1.5s": 1500 * time.Millisecond,
+	} {
+		t.Setenv("LASTCALL_GRACE_PERIOD", text)
+		if c, faults := newConfig([]Option{GracePeriod(7 * time.Second), FromEnv()}); c.grace != want || faults != nil {
+			t.Errorf("%q gives %v, %v; want %v", text, c.grace, faults, want)
+		}
+	}
+	for _, text := range []string{"15", "-5s", "soon", "1 5s", "1,5s", "25h", "9999999h"} {
+		t.Setenv("LASTCALL_GRACE_PERIOD", text)
+		bubble(t, func(t *testing.T, r *rig) {
+			r.pool("db", succeed, succeed)
+			wantText(t, fmt.Sprint(r.Start(t.Context())), fmt.Sprintf("LASTCALL_GRACE_PERIOD=%q", text), "such as 15s")
+			r.wantNoted("")
+		}, FromEnv())
+	}
+}
+
+func TestZeroThatCannotWorkIsRefused(t *testing.T) {
+	for _, opt := range []Option{StartTimeout(0), CheckInterval(0), CheckTimeout(0), PlatformLimit(0)} {
+		_, faults := newConfig([]Option{opt})
+		wantText(t, fmt.Sprint(faults), "above zero")
+	}
+}
+
+func TestPlatformLimit(t *testing.T) {
+	if got := New().MaxShutdown(); got != 18*time.Second {
+		t.Errorf("default MaxShutdown = %v", got)
+	}
+	for limit, grace := range map[time.Duration]time.Duration{30 * time.Second: 10 * time.Second, 10 * time.Second: 1500 * time.Millisecond} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.server(&fakeServer{name: "api", drain: r.hang})
+			r.pool("db", succeed, r.hang)
+			r.mustStart()
+			report := r.Shutdown()
+			r.wantAt("cut api", grace)
+			r.wantNow(grace + 6*time.Second) // The closer kept its time.
+			warned := !report.Failures[0].Fatal
+			if r.MaxShutdown() != grace+8*time.Second || warned != (grace < 10*time.Second) {
+				t.Errorf("limit %v: MaxShutdown %v:\n%v", limit, r.MaxShutdown(), report)
+			}
+		}, PlatformLimit(limit))
+	}
+	_, faults := newConfig([]Option{PlatformLimit(10 * time.Second), PreStopDelay(time.Second)})
+	wantText(t, fmt.Sprint(errors.Join(faults...)), "LASTCALL_PLATFORM_LIMIT", "less than 1s of grace")
+}

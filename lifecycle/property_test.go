@@ -1,0 +1,303 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// A behaviour is what one user function does when it is called.
+type behaviour struct {
+	Takes    time.Duration
+	Stubborn bool // it ignores its context
+	Outcome  string
+}
+
+// forever outlasts every limit, and still ends, so that late successes happen.
+const forever = time.Hour
+
+func drawBehaviour(t *rapid.T, label string) behaviour {
+	if rapid.IntRange(0, 2).Draw(t, label+" odd") < 2 {
+		return behaviour{Outcome: "ok"}
+	}
+	return behaviour{
+		Takes:    rapid.SampledFrom([]time.Duration{0, time.Millisecond, 300 * time.Millisecond, time.Second, 3 * time.Second, 7 * time.Second, forever}).Draw(t, label+" takes"),
+		Stubborn: rapid.Bool().Draw(t, label+" stubborn"),
+		Outcome:  rapid.SampledFrom([]string{"ok", "ok", "ok", "error", "panic"}).Draw(t, label+" outcome"),
+	}
+}
+
+func (b behaviour) do(ctx context.Context) error {
+	if b.Stubborn {
+		time.Sleep(b.Takes)
+	} else if b.Takes > 0 {
+		if err := works(b.Takes)(ctx); err != nil {
+			return err
+		}
+	}
+	switch b.Outcome {
+	case "error":
+		return errBoom
+	case "panic":
+		panic(errBoom)
+	}
+	return nil
+}
+
+// A node is a generated part, and what happened to it.
+type node struct {
+	w                               *world
+	name                            string
+	kind                            kind
+	optional, last                  bool
+	deps                            []*node
+	start, stop, drain, cut, closer behaviour
+	task                            behaviour
+	part                            Part
+
+	// Guarded by w.mu.
+	calls   map[string]int
+	started bool
+	active  int // user functions that are running
+	wasCut  bool
+}
+
+// A world is one generated case.
+type world struct {
+	app   *App
+	nodes []*node
+
+	mu         sync.Mutex
+	violations []string
+	overlaps   [][2]*node // a dependant was not done when its dependency closed
+	phases     []Phase
+	stopping   bool
+}
+
+func (w *world) violate(format string, args ...any) {
+	w.violations = append(w.violations, fmt.Sprintf(format, args...))
+}
+
+// call runs b as the node's user function of that name.
+func (n *node) call(ctx context.Context, name string, b behaviour) (err error) {
+	w := n.w
+	w.mu.Lock()
+	n.calls[name]++
+	n.active++
+	switch name {
+	case "start":
+		for _, dep := range n.deps {
+			if dep.kind != kindWorker && !dep.started {
+				w.violate("%s started before %s", n.name, dep.name)
+			}
+		}
+	case "close":
+		for _, other := range w.nodes {
+			unclosed := other.kind == kindResource && other.started && other.calls["close"] == 0
+			if other.dependsOn(n) && (other.active > 0 || unclosed) {
+				w.overlaps = append(w.overlaps, [2]*node{other, n})
+			}
+		}
+	}
+	w.mu.Unlock()
+	returned := false
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		n.active--
+		n.started = n.started || name == "start" && returned && err == nil
+		n.wasCut = n.wasCut || name == "follow-up" && returned && errors.Is(err, context.Canceled)
+	}()
+	err = b.do(ctx)
+	returned = true
+	return err
+}
+
+func (n *node) dependsOn(other *node) bool {
+	return slices.ContainsFunc(n.deps, func(dep *node) bool { return dep == other || dep.dependsOn(other) })
+}
+
+func (n *node) Start(ctx context.Context) error {
+	if err := n.call(ctx, "start", n.start); err != nil {
+		return err
+	}
+	_ = Go(ctx, "request", func(ctx context.Context) error { return n.call(ctx, "follow-up", n.task) })
+	return nil
+}
+func (n *node) StopAdmitting(ctx context.Context) error { return n.call(ctx, "stop", n.stop) }
+func (n *node) Drain(ctx context.Context) error         { return n.call(ctx, "drain", n.drain) }
+func (n *node) Cut(ctx context.Context) error           { return n.call(ctx, "cut", n.cut) }
+
+func (w *world) drawNode(t *rapid.T, name string) {
+	n := &node{
+		w: w, name: name, calls: make(map[string]int),
+		kind:     rapid.SampledFrom([]kind{kindResource, kindResource, kindServer, kindServer, kindWorker, kindJob, kindCheck}).Draw(t, "kind"),
+		optional: rapid.IntRange(0, 3).Draw(t, "optional") == 3,
+		start:    drawBehaviour(t, "start"), stop: drawBehaviour(t, "stop"), drain: drawBehaviour(t, "drain"),
+		cut: drawBehaviour(t, "cut"), closer: drawBehaviour(t, "close"), task: drawBehaviour(t, "task"),
+	}
+	var opts []PartOption
+	var checked *Handle[int]
+	for _, dep := range w.nodes {
+		if dep.kind != kindJob && dep.kind != kindCheck && rapid.Bool().Draw(t, "depends") {
+			n.deps, n.optional = append(n.deps, dep), n.optional || dep.optional
+			opts = append(opts, After(dep.part))
+			if h, ok := dep.part.(*Handle[int]); ok {
+				checked = h
+			}
+		}
+	}
+	if n.optional {
+		opts = append(opts, Optional())
+	}
+	onEarly := slices.ContainsFunc(w.nodes, func(o *node) bool { return n.dependsOn(o) && o.kind != kindResource && !o.last })
+	if n.last = n.kind == kindServer && !onEarly && rapid.IntRange(0, 3).Draw(t, "last") == 3; n.last {
+		opts = append(opts, StopLast())
+	}
+	task := func(ctx context.Context) error { return n.call(ctx, "task", n.task) }
+	switch {
+	case n.kind == kindServer:
+		n.part = Add(w.app, name, n, opts...)
+	case n.kind == kindWorker:
+		n.part = w.app.Worker(name, task, opts...)
+	case n.kind == kindJob:
+		n.part = w.app.Every(name, 2*time.Second, task, opts...)
+	case n.kind == kindCheck && checked != nil:
+		n.part = checked.Check(name, func(_ int, ctx context.Context) error { return task(ctx) }, opts...)
+	default:
+		n.kind = kindResource
+		n.part = Open(w.app, name, func(ctx context.Context) (int, error) { return 0, n.call(ctx, "start", n.start) },
+			func(ctx context.Context, _ int) error { return n.call(ctx, "close", n.closer) }, opts...)
+	}
+	w.nodes = append(w.nodes, n)
+}
+
+func (w *world) observe(_ context.Context, e Event) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch e := e.(type) {
+	case StepBegan:
+		if e.Part == "" {
+			w.phases = append(w.phases, e.Phase)
+			w.stopping = w.stopping || e.Phase == PhaseShutdown
+		}
+	case HealthChanged:
+		if e.Part == "" && e.Healthy && w.stopping {
+			w.violate("readiness returned after Stopping")
+		}
+	}
+	return nil
+}
+
+func (w *world) watchReadiness() {
+	for now := range w.app.Watch(context.Background()) {
+		w.mu.Lock()
+		for _, n := range w.nodes {
+			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource) {
+				w.violate("ready before %s had started", n.name)
+			}
+		}
+		w.mu.Unlock()
+	}
+}
+
+// TestPromises runs generated graphs with faults at every step and stops at any
+// moment. synctest fails a case that leaks a goroutine.
+func TestPromises(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, checkPromises) })
+}
+
+func checkPromises(t *rapid.T) {
+	limit := func(label string, choices ...time.Duration) time.Duration {
+		return rapid.SampledFrom(choices).Draw(t, label)
+	}
+	w := &world{app: New(Logger(slog.New(slog.DiscardHandler)),
+		StartTimeout(limit("start", time.Minute, 2*time.Second)), PreStopDelay(limit("delay", 0, time.Second)),
+		GracePeriod(limit("grace", 5*time.Second, time.Second, 0)), ForceTimeout(limit("force", time.Second, 10*time.Millisecond, 0)),
+		CloseTimeout(limit("close", 5*time.Second, time.Second)), FlushTimeout(limit("flush", 2*time.Second, time.Second)),
+	)}
+	for i := range rapid.IntRange(1, 8).Draw(t, "parts") {
+		w.drawNode(t, fmt.Sprint("p", i))
+	}
+	w.app.Observe(w.observe)
+	observer := drawBehaviour(t, "observer")
+	w.app.Observe(func(ctx context.Context, _ Event) error { return observer.do(ctx) })
+
+	var callers sync.WaitGroup
+	signals := make(chan os.Signal, 8)
+	go w.app.escalate(signals, func(int) {})
+	go w.watchReadiness()
+	stoppedAt := make(chan time.Time, 1)
+	context.AfterFunc(w.app.Stopping(), func() { stoppedAt <- time.Now() })
+	for range rapid.IntRange(0, 4).Draw(t, "happenings") {
+		at := limit("at", 0, time.Millisecond, 300*time.Millisecond, time.Second, 1300*time.Millisecond, 2*time.Second, 4*time.Second, 9*time.Second)
+		part := rapid.SampledFrom(w.nodes).Draw(t, "whose").part
+		happen := []func(){
+			func() { signals <- syscall.SIGTERM },
+			func() { w.app.Stop(errBoom) },
+			func() { w.app.Shutdown() },
+			func() { part.SetHealth(errBoom); part.SetHealth(nil) },
+		}[rapid.IntRange(0, 3).Draw(t, "what")]
+		callers.Go(func() { time.Sleep(at); happen() })
+	}
+	callers.Go(func() { _ = w.app.Start(context.Background()) })
+	select {
+	case <-time.After(10 * time.Second):
+	case <-w.app.Stopping().Done():
+	}
+	report := w.app.Shutdown()
+	took := time.Since(<-stoppedAt)
+	callers.Wait()
+	close(signals)
+	time.Sleep(10 * forever)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if took > w.app.MaxShutdown() {
+		w.violate("the run took %v, more than %v", took, w.app.MaxShutdown())
+	}
+	w.judge(report)
+	if len(w.violations) > 0 {
+		t.Fatalf("%q\n%v", w.violations, report)
+	}
+}
+
+func (w *world) judge(report *Report) {
+	phases := fmt.Sprint(slices.DeleteFunc(slices.Clone(w.phases), func(p Phase) bool { return p == PhasePreStop || p == PhaseForce }))
+	order := []Phase{PhaseStartup, PhaseShutdown, PhasePreStop, PhaseDrain, PhaseForce, PhaseClose}
+	if phases != "[startup shutdown drain close]" || fmt.Sprint(w.phases) != fmt.Sprint(slices.DeleteFunc(order, func(p Phase) bool { return !slices.Contains(w.phases, p) })) {
+		w.violate("phases %q", w.phases)
+	}
+	abandoned := func(n *node) bool {
+		return slices.ContainsFunc(report.Failures, func(f Failure) bool { return f.Part == n.name && errors.Is(f, ErrAbandoned) })
+	}
+	for _, pair := range w.overlaps {
+		if !abandoned(pair[0]) {
+			w.violate("%s closed under %s, which is not named as abandoned", pair[1].name, pair[0].name)
+		}
+	}
+	for _, n := range w.nodes {
+		final := map[kind]string{kindResource: "close", kindServer: "stop"}[n.kind]
+		if final != "" && (n.calls[final] == 1) != n.started {
+			w.violate("%s: started %v, but %s was called %d times", n.name, n.started, final, n.calls[final])
+		}
+		for _, method := range []string{"start", "stop", "drain", "cut", "close"} {
+			if n.calls[method] > 1 || method != "start" && n.calls[method] > 0 && !n.started {
+				w.violate("%s: started %v, and %s was called %d times", n.name, n.started, method, n.calls[method])
+			}
+		}
+		named := slices.ContainsFunc(report.Cut, func(c Work) bool { return c.Part == n.name })
+		if n.wasCut && !named && !abandoned(n) {
+			w.violate("work on %s was cancelled and not named", n.name)
+		}
+	}
+}

@@ -1,0 +1,35 @@
+//go:build unix
+
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"syscall"
+	"testing"
+)
+
+func TestRunHandlesASignalDuringStart(t *testing.T) {
+	app := New(Logger(slog.New(slog.DiscardHandler)), Signals(syscall.SIGUSR1))
+	Open(app, "db", func(ctx context.Context) (int, error) {
+		if err := syscall.Kill(os.Getpid(), syscall.SIGUSR1); err != nil {
+			return 0, err
+		}
+		<-ctx.Done()
+		return 0, ctx.Err()
+	}, nil)
+	if report := app.Run(t.Context()); report.Reason != "signal" || report.ExitCode() != 0 {
+		t.Errorf("reason %q:\n%v", report.Reason, report)
+	}
+}
+
+func TestRunStopsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	app := New(Logger(slog.New(slog.DiscardHandler)), Signals())
+	app.Worker("canceller", func(context.Context) error { cancel(errBoom); return nil })
+	if report := app.Run(ctx); report.Reason != "context" || !errors.Is(report.Cause, errBoom) || report.ExitCode() != 0 {
+		t.Errorf("reason %q:\n%v", report.Reason, report)
+	}
+}
