@@ -19,15 +19,16 @@ type connState struct {
 	usage
 
 	// Only the sweeper uses these.
-	receivedAtStop uint64
-	busyAt         time.Time
+	atStop conns.Traffic
+	busyAt time.Time
 }
 
 // A sweeper closes the connections that GracefulStop would wait for in vain.
 //
-// It sends no GOAWAY until every handshake has ended, which may take two minutes,
-// and then waits six seconds for a client that is frozen. A client that answers
-// the ping after the GOAWAY is left to grpc-go, which alone knows its streams.
+// GracefulStop sends no GOAWAY until every handshake has ended, which may take two
+// minutes, and then waits six seconds for a client that is frozen. But a request or
+// reply may be under way while no handler runs, and only grpc-go knows its streams.
+// So a connection is closed only on evidence that it has none.
 type sweeper struct {
 	*running
 	since     time.Time // the latest that the GOAWAY can have gone out
@@ -37,7 +38,7 @@ type sweeper struct {
 
 func newSweeper(r *running) *sweeper {
 	for _, c := range r.table.Open() {
-		c.State.receivedAtStop = c.Traffic().Received
+		c.State.atStop = c.Traffic()
 	}
 	return &sweeper{running: r, since: time.Now()}
 }
@@ -52,6 +53,9 @@ func (r *running) usage(c *conn) connUse {
 	}
 }
 
+// greeting reports whether a connection is certainly still in its handshake.
+func greeting(t conns.Traffic) bool { return t.Known && (t.Received < greetingSize || t.Sent == 0) }
+
 func (s *sweeper) sweep(open []*conn) {
 	waited := time.Since(s.since) >= conns.QuietTime
 	if waited && !s.counted {
@@ -63,25 +67,20 @@ func (s *sweeper) sweep(open []*conn) {
 	var frozen []*conn
 	dropped := false
 	for _, c := range open {
-		use, traffic := s.usage(c), c.Traffic()
+		use, traffic, quiet := s.usage(c), c.Traffic(), c.QuietFor() >= conns.QuietTime
 		if use.busy || traffic.Backlog {
 			c.State.busyAt = time.Now()
 		}
-		// A reply or request may be under way with no handler running, but not on a
-		// connection that is silent and has carried too little for flow control to stall it.
-		silent := waited && time.Since(c.State.busyAt) >= conns.QuietTime &&
-			traffic.Received == c.State.receivedAtStop && traffic.Received+traffic.Sent < firstWindow
+		// It has not answered the ping that follows the GOAWAY, and has carried too
+		// little for flow control to be holding a message back.
+		deaf := waited && time.Since(c.State.busyAt) >= conns.QuietTime &&
+			traffic.Received == c.State.atStop.Received && traffic.Received+traffic.Sent < firstWindow
+		unused := !use.called && (deaf || heldUp || quiet && greeting(c.State.atStop))
 		switch {
-		case traffic.Known && (traffic.Received < greetingSize || traffic.Sent == 0):
-			if c.Age() >= conns.QuietTime {
-				s.table.Drop(c)
-				dropped = true
-			}
-		case use.busy:
-		case !use.called && (silent || heldUp):
+		case greeting(traffic) && c.Age() >= conns.QuietTime, unused:
 			s.table.Drop(c)
 			dropped = true
-		case silent && traffic.Known:
+		case deaf && traffic.Known:
 			frozen = append(frozen, c)
 		}
 	}

@@ -1,0 +1,44 @@
+package grpcserver_test
+
+import (
+	"net"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/lastcall/lastcall/grpcserver"
+)
+
+// spyCredentials pass on the connection that they are given.
+type spyCredentials struct {
+	credentials.TransportCredentials
+	given chan<- net.Conn
+}
+
+func (c spyCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	c.given <- conn
+	return c.TransportCredentials.ServerHandshake(conn)
+}
+
+func TestGRPCGetsTheRealSocket(t *testing.T) {
+	svc, given := newService(), make(chan net.Conn, 1)
+	_, h := start(t, grpcserver.Build(svc.build(
+		grpc.Creds(spyCredentials{insecure.NewCredentials(), given}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Timeout: 7 * time.Second}),
+	)))
+	svc.begin(t, dial(t, h.Addr("grpc")))
+	defer close(svc.finish)
+
+	raw, err := (<-given).(*net.TCPConn).SyscallConn()
+	must(t, err)
+	must(t, raw.Control(func(fd uintptr) {
+		if ms, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT); ms != 7000 {
+			t.Errorf("TCP_USER_TIMEOUT is %d ms (%v), want 7000", ms, err)
+		}
+	}))
+}

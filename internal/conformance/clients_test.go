@@ -1,0 +1,100 @@
+package conformance
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"testing"
+	"time"
+)
+
+const (
+	preface       = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+	emptySettings = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+)
+
+// secure finishes the TLS handshake, if the protocol has one.
+func (s *scene) secure(c net.Conn) (net.Conn, error) {
+	if s.clientTLS == nil {
+		return c, nil
+	}
+	config := s.clientTLS.Clone()
+	if s.wire != "HTTP/1.1" {
+		config.NextProtos = []string{"h2"}
+	}
+	secured := tls.Client(c, config)
+	return secured, secured.HandshakeContext(s.t.Context())
+}
+
+// greet gets as far as n bytes into HTTP/2's greeting. It ignores errors, since the
+// server may hang up on such a client at any moment.
+func (s *scene) greet(c net.Conn, n int) {
+	if c, err := s.secure(c); err == nil && s.wire != "HTTP/1.1" {
+		_, _ = io.WriteString(c, (preface + emptySettings)[:n])
+	}
+}
+
+// mute is a client that sends its hello and never hears the answer.
+type mute struct{ net.Conn }
+
+func (mute) Read([]byte) (int, error) { return 0, io.EOF }
+
+func TestAwkwardClientsHoldNothingUp(t *testing.T) {
+	for name, misbehave := range map[string]func(*scene){
+		"silent": func(s *scene) { s.connect() },
+		"half a TLS hello": func(s *scene) {
+			if s.clientTLS != nil {
+				_, _ = io.WriteString(s.connect(), "\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03")
+			}
+		},
+		"half a TLS handshake":   func(s *scene) { _, _ = s.secure(mute{s.connect()}) },
+		"silent after TLS":       func(s *scene) { s.greet(s.connect(), 0) },
+		"half a preface":         func(s *scene) { s.greet(s.connect(), 10) },
+		"never answering a ping": func(s *scene) { s.greet(s.connect(), len(preface+emptySettings)) },
+		"greeting after the drain began": func(s *scene) {
+			c := s.connect()
+			context.AfterFunc(s.app.Draining(), func() { s.greet(c, len(preface+emptySettings)) })
+		},
+		"frozen after a request": func(s *scene) {
+			call, link := s.overBadLink(0)
+			s.must(call(s.t.Context(), request{id: "quick"}))
+			time.Sleep(50 * time.Millisecond) // For the acknowledgements that follow a call.
+			link.frozen.Store(true)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, p protocol) {
+				finish := make(chan struct{})
+				s := newScene(t, p, func(ctx context.Context, _ string) error { <-finish; return ctx.Err() })
+				bystander := s.begin(t.Context(), request{})
+				misbehave(s)
+				context.AfterFunc(s.app.Draining(), func() { time.Sleep(300 * time.Millisecond); close(finish) })
+				s.wantClean()
+				s.must(<-bystander)
+			})
+		})
+	}
+}
+
+func TestSlowTransfersComplete(t *testing.T) {
+	const size = 256 << 10
+	for name, r := range map[string]request{"upload": {up: size}, "download": {down: size}} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, p protocol) {
+				if r.down > 0 && p.method == "StreamingInputCall" {
+					return // Its reply has no payload.
+				}
+				s := newScene(t, p, idle)
+				call, link := s.overBadLink(30 * time.Millisecond)
+				result := make(chan error, 1)
+				go func() { result <- call(t.Context(), r) }()
+				for link.moved.Load() < size/8 && len(result) == 0 {
+					time.Sleep(time.Millisecond)
+				}
+				s.wantClean()
+				s.must(<-result)
+			})
+		})
+	}
+}
