@@ -1,0 +1,23 @@
+# Build from the repository's root:
+#   docker build -f examples/orders/Dockerfile -t orders .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -o /orders ./examples/orders
+
+FROM gcr.io/distroless/static-debian12:nonroot
+COPY --from=build /orders /orders
+USER 65532:65532
+
+ENV HTTP_ADDR=:8080
+ENV ADMIN_ADDR=:8081
+ENV GRPC_ADDR=:9090
+EXPOSE 8080 8081 9090
+
+# "docker stop" kills after 10 s. These limits fit inside that.
+ENV LASTCALL_PLATFORM_LIMIT=10s
+ENV LASTCALL_GRACE_PERIOD=5s
+ENV LASTCALL_CLOSE_TIMEOUT=1500ms
+
+# The exec form, so that the program gets the signal and not a shell.
+ENTRYPOINT ["/orders"]

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func connect(t *testing.T, h *lifecycletest.Harness) OrdersClient {
+	cc, err := grpc.NewClient(h.Addr("grpc"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	t.Cleanup(func() { _ = cc.Close() })
+	return NewOrdersClient(cc)
+}
+
+func wantStatus(t *testing.T, url string, want int) {
+	t.Helper()
+	resp, err := http.Get("http://" + url)
+	must(t, err)
+	if must(t, resp.Body.Close()); resp.StatusCode != want {
+		t.Errorf("%s: %s, want %d", url, resp.Status, want)
+	}
+}
+
+func TestAnOrderIsPlacedAndShipped(t *testing.T) {
+	t.Parallel()
+	h := lifecycletest.Start(t, newApp())
+	resp, err := http.PostForm("http://"+h.Addr("public")+"/orders", url.Values{"item": {" tea "}})
+	must(t, err)
+	defer resp.Body.Close()
+	order := new(Order)
+	must(t, json.NewDecoder(resp.Body).Decode(order))
+
+	client := connect(t, h)
+	for began := time.Now(); !order.GetShipped() && time.Since(began) < 30*time.Second; time.Sleep(20 * time.Millisecond) {
+		order, err = client.Get(t.Context(), &GetRequest{Id: order.GetId()})
+		must(t, err)
+	}
+	if order.GetItem() != "tea" || !order.GetShipped() {
+		t.Errorf("order: %v", order)
+	}
+	if _, err := client.Place(t.Context(), &PlaceRequest{}); status.Code(err) != codes.InvalidArgument {
+		t.Errorf("an empty order: %v", err)
+	}
+	wantStatus(t, h.Addr("public")+"/orders/none", http.StatusNotFound)
+}
+
+func TestShutdown(t *testing.T) {
+	t.Parallel()
+	h := lifecycletest.Start(t, newApp())
+	events, err := http.Get("http://" + h.Addr("public") + "/events")
+	must(t, err)
+	defer events.Body.Close()
+	watch, err := connect(t, h).Watch(t.Context(), &WatchRequest{})
+	must(t, err)
+	_, err = watch.Recv()
+	must(t, err)
+
+	h.HoldAt(lifecycle.PhasePreStop)
+	wantStatus(t, h.Addr("admin")+"/readyz", http.StatusServiceUnavailable)
+	wantStatus(t, h.Addr("public")+"/slow?for=10ms", http.StatusOK)
+
+	must(t, h.Stop().Err())
+	if got, err := io.ReadAll(events.Body); err != nil || !strings.Contains(string(got), "0 placed") {
+		t.Errorf("the event stream gave %q, %v", got, err)
+	}
+	for err == nil {
+		_, err = watch.Recv()
+	}
+	if status.Code(err) != codes.Unavailable {
+		t.Errorf("Watch ended with %v", err)
+	}
+}
