@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"google.golang.org/grpc"
+
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Handler serves gRPC and HTTP on one port: gRPC calls go to srv, which gets the
@@ -85,5 +87,5 @@ func trackOverHTTP(ctx context.Context, handle func(context.Context)) bool {
 		defer g.handler.Done()
 	}
 	handle(ctx)
-	return true
+	return !errors.Is(context.Cause(ctx), lifecycle.ErrCut)
 }

@@ -1,9 +1,9 @@
 package grpcserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -38,6 +38,7 @@ func (s *Server) serve(ctx context.Context, part *link.Part, srv *grpc.Server) (
 	if err := registerHealth(ctx, srv, s.follows); err != nil {
 		return nil, err
 	}
+	r.table.Linger = func(c *conn) bool { return part.Draining.Err() != nil && part.Cut.Err() == nil && c.Traffic().Backlog }
 	var err error
 	if r.listener, err = s.adapter.Listen(ctx); err != nil {
 		return nil, err
@@ -45,32 +46,11 @@ func (s *Server) serve(ctx context.Context, part *link.Part, srv *grpc.Server) (
 	published := link.Server{Addr: r.listener.Inner().Addr()}
 	if r.tracked {
 		published.Unfinished = r.unfinished
+	} else {
+		part.Warn(errors.New("the server was made without a grpcserver.Tracker, so its drain is weaker: see grpcserver.New"))
 	}
 	part.Publish(published)
 	return r, r.listener.Serve(srv.Serve, r.admit, func(err error) { lifecycle.Fail(ctx, err) })
-}
-
-// admit leaves real sockets bare. grpc-go sets its TCP user timeout, and pools its
-// read buffers, only on those, and credentials may look for them too.
-func (r *running) admit(accepted net.Conn) net.Conn {
-	r.lastAccept = time.Now()
-	switch accepted.(type) {
-	case *net.TCPConn, *net.UnixConn:
-		if addr := accepted.RemoteAddr(); isSocketAddr(addr) {
-			r.table.Watch(accepted, addr)
-			return accepted
-		}
-	}
-	return r.table.Wrap(accepted)
-}
-
-// isSocketAddr reports whether addr is a pointer that only one socket has.
-func isSocketAddr(addr net.Addr) bool {
-	switch addr.(type) {
-	case *net.TCPAddr, *net.UnixAddr:
-		return true
-	}
-	return false
 }
 
 func (r *running) StopAdmitting(ctx context.Context) error {
@@ -94,25 +74,30 @@ func (r *running) Drain(ctx context.Context) error {
 	return adapter.Await(ctx, r.stopped)
 }
 
-// unfinished lists the replies that are stuck in the socket. Which calls they
-// belong to is no longer known.
+// unfinished lists the replies that their clients have not taken. Each connection
+// counts once, under its last call.
 func (r *running) unfinished() []*work.Item {
 	var items []*work.Item
 	for _, c := range r.table.Open() {
-		if use := r.usage(c); use.called && !use.busy && c.Traffic().Backlog {
-			items = append(items, &work.Item{Method: "gRPC", Path: "(undelivered reply)"})
+		if r.holdsReply(c) {
+			items = append(items, cmp.Or(c.State.last.Load(), &work.Item{Method: "gRPC", Path: "(undelivered reply)"}))
 		}
 	}
 	return items
 }
 
+func (r *running) holdsReply(c *conn) bool {
+	use := r.usage(c)
+	return use.called && !use.busy && (c.Traffic().Backlog || c.State.stalled.Load())
+}
+
 func (r *running) Cut(ctx context.Context) error {
 	// Stop alone would wait for connections that are still in their handshake.
 	for _, c := range r.table.Open() {
-		if r.tracked && !r.usage(c).busy && !c.Traffic().Backlog {
-			r.table.Drop(c)
+		if r.usage(c).busy || r.holdsReply(c) {
+			_ = c.Abort()
 		} else {
-			_ = c.Close()
+			r.table.Drop(c)
 		}
 	}
 	r.table.ReportDropped(r.part.Warn)

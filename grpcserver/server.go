@@ -33,10 +33,13 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
+	adopted
 	adapter adapter.Adapter[grpc.Server]
 	tracker *Tracker
 	follows map[string][]lifecycle.Part
 }
+
+type adopted = link.Adoption
 
 // An Option configures a [Server]. A *[Tracker] is one.
 type Option interface{ apply(*Server) }
@@ -65,10 +68,10 @@ func ServiceHealth(service string, parts ...lifecycle.Part) Option {
 
 // New runs srv, which must not be in use, on the [Address] or [Listener] given.
 //
-// Make srv with a [Tracker], and pass that here too. Without one the drain still
-// waits for handlers, but cut calls are not named, their contexts do not belong
-// to the part, and any client that is still connected at the deadline counts as
-// a cut.
+// Make srv with a [Tracker], and pass that here too. Without one the start warns.
+// The drain still waits for handlers, but cut calls are not named, their contexts do
+// not belong to the part, a client that stalls late in its TLS handshake holds up the
+// others, and any client that is still connected at the deadline counts as a cut.
 func New(srv *grpc.Server, opts ...Option) *Server {
 	return Build(func(context.Context, *Tracker) (*grpc.Server, error) { return srv, nil }, opts...)
 }
@@ -99,11 +102,10 @@ func configure(opts []Option) *Server {
 // changes and registers nothing, so there is no health service and the guarantees
 // are only those of [grpc.Server.GracefulStop] and Stop: the accept queue is
 // reset, a silent client holds up the drain and the cut, cut calls are named only
-// with a [Tracker], and the server's death goes unseen. It is left running if the
-// app stops before this part's turn to start.
+// with a [Tracker], and the server's death goes unseen.
 func Adopt(srv *grpc.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adapter.Serve = nil
+	s.adopted, s.adapter.Serve = true, nil
 	return s
 }
 

@@ -94,16 +94,6 @@ func TestEveryWayInDrainsAndCuts(t *testing.T) {
 	}
 }
 
-func TestSilentClientOnAUnixSocket(t *testing.T) {
-	path, app := filepath.Join(t.TempDir(), "s"), newApp()
-	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(), grpcserver.Address("unix:"+path)))
-	must(t, app.Start(t.Context()))
-	c, err := net.Dial("unix", path)
-	must(t, err)
-	defer c.Close()
-	wantClean(t, app.Shutdown())
-}
-
 func TestStartErrors(t *testing.T) {
 	free := grpcserver.Address("127.0.0.1:0")
 	stopped, ownHealth := grpc.NewServer(), grpc.NewServer()

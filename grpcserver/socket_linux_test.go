@@ -2,6 +2,7 @@ package grpcserver_test
 
 import (
 	"net"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // spyCredentials pass on the connection that they are given.
@@ -41,4 +43,14 @@ func TestGRPCGetsTheRealSocket(t *testing.T) {
 			t.Errorf("TCP_USER_TIMEOUT is %d ms (%v), want 7000", ms, err)
 		}
 	}))
+}
+
+func TestSilentClientOnAUnixSocket(t *testing.T) {
+	path, app := filepath.Join(t.TempDir(), "s"), newApp()
+	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(), grpcserver.Address("unix:"+path)))
+	must(t, app.Start(t.Context()))
+	c, err := net.Dial("unix", path)
+	must(t, err)
+	defer c.Close()
+	wantClean(t, app.Shutdown())
 }

@@ -6,22 +6,8 @@ import (
 	"github.com/lastcall/lastcall/internal/conns"
 )
 
-const (
-	// greetingSize is HTTP/2's preface and an empty SETTINGS frame.
-	greetingSize = 24 + 9
-	// firstWindow is how much HTTP/2 sends before flow control can hold it up.
-	firstWindow = 65535
-)
-
-type conn = conns.Conn[connState]
-
-type connState struct {
-	usage
-
-	// Only the sweeper uses these.
-	atStop conns.Traffic
-	busyAt time.Time
-}
+// firstWindow is how much HTTP/2 sends before flow control can hold it up.
+const firstWindow = 65535
 
 // A sweeper closes the connections that GracefulStop would wait for in vain.
 //
@@ -39,48 +25,28 @@ type sweeper struct {
 func newSweeper(r *running) *sweeper {
 	for _, c := range r.table.Open() {
 		c.State.atStop = c.Traffic()
+		c.State.greetingAtStop = greeting(c, c.State.atStop)
 	}
 	return &sweeper{running: r, since: time.Now()}
 }
 
-type connUse struct{ called, busy bool }
-
-// usage errs towards "in use" where calls cannot be told apart by connection.
-func (r *running) usage(c *conn) connUse {
-	return connUse{
-		called: !r.tracked || c.State.called.Load() || r.strays.called.Load(),
-		busy:   !r.tracked || c.State.handlers.Load() > 0 || r.strays.handlers.Load() > 0,
-	}
-}
-
-// greeting reports whether a connection is certainly still in its handshake.
-func greeting(t conns.Traffic) bool { return t.Known && (t.Received < greetingSize || t.Sent == 0) }
+func longAgo(t time.Time) bool { return time.Since(t) >= conns.QuietTime }
 
 func (s *sweeper) sweep(open []*conn) {
-	waited := time.Since(s.since) >= conns.QuietTime
-	if waited && !s.counted {
+	if longAgo(s.since) && !s.counted {
 		s.callsSeen, s.counted = s.lateCalls.Load(), true
 	}
-	// No call begins after the GOAWAY, so one that does shows that it is held up.
-	heldUp := waited && s.lateCalls.Load() > s.callsSeen
+	// Calls that keep beginning suggest that the GOAWAY is held up.
+	heldUp := s.counted && s.lateCalls.Load() > s.callsSeen
 
 	var frozen []*conn
 	dropped := false
 	for _, c := range open {
-		use, traffic, quiet := s.usage(c), c.Traffic(), c.QuietFor() >= conns.QuietTime
-		if use.busy || traffic.Backlog {
-			c.State.busyAt = time.Now()
-		}
-		// It has not answered the ping that follows the GOAWAY, and has carried too
-		// little for flow control to be holding a message back.
-		deaf := waited && time.Since(c.State.busyAt) >= conns.QuietTime &&
-			traffic.Received == c.State.atStop.Received && traffic.Received+traffic.Sent < firstWindow
-		unused := !use.called && (deaf || heldUp || quiet && greeting(c.State.atStop))
-		switch {
-		case greeting(traffic) && c.Age() >= conns.QuietTime, unused:
+		switch s.judge(c, heldUp) {
+		case neverUsed:
 			s.table.Drop(c)
 			dropped = true
-		case deaf && traffic.Known:
+		case usedButFrozen:
 			frozen = append(frozen, c)
 		}
 	}
@@ -89,6 +55,47 @@ func (s *sweeper) sweep(open []*conn) {
 		return
 	}
 	for _, c := range frozen {
-		_ = c.Close()
+		_ = c.Abort()
 	}
+}
+
+type verdict int
+
+const (
+	leaveToGRPC verdict = iota
+	neverUsed
+	usedButFrozen
+)
+
+func (s *sweeper) judge(c *conn, heldUp bool) verdict {
+	state, use, traffic, quiet := &c.State, s.usage(c), c.Traffic(), c.QuietFor() >= conns.QuietTime
+	if traffic.Backlog {
+		c.Outlast() // grpc-go closes a second after the last stream, delivered or not.
+	}
+	if use.busy || traffic.Backlog {
+		state.busyAt = time.Now()
+	}
+	if !traffic.Ignored {
+		state.readingAt = time.Now()
+	}
+	idle := longAgo(s.since) && longAgo(state.busyAt)
+	// A live client answers the ping that follows the GOAWAY, and hangs up once it has
+	// no streams. Below the first window, no message can be waiting for flow control.
+	answered := traffic.Received != state.atStop.Received
+	light := traffic.Received+traffic.Sent < firstWindow
+	deaf := idle && light && traffic.Known && !answered
+	// A frozen client may just be idle, unless it was being sent a lot.
+	state.stalled.Store(idle && traffic.Sent >= firstWindow && (answered || traffic.Sent-state.atStop.Sent >= firstWindow/2))
+
+	switch {
+	case greeting(c, traffic) && c.Age() >= conns.QuietTime:
+		return neverUsed
+	case use.called && deaf:
+		return usedButFrozen
+	case use.called:
+		return leaveToGRPC
+	case deaf, idle && longAgo(state.readingAt), quiet && light && (state.greetingAtStop || heldUp && c.Bare()):
+		return neverUsed
+	}
+	return leaveToGRPC
 }

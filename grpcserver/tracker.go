@@ -63,7 +63,8 @@ func (t *Tracker) stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerI
 
 func errStopping() error { return status.Error(codes.Unavailable, "the server is shutting down") }
 
-// track runs a handler, unless it is too late for that.
+// track runs a handler. It reports false if it was too late for that, or if the call
+// was cut, whatever the handler made of it.
 func (t *Tracker) track(ctx context.Context, method string, handle func(context.Context)) bool {
 	cs := t.target.Load()
 	if cs == nil {
@@ -83,7 +84,10 @@ func (t *Tracker) track(ctx context.Context, method string, handle func(context.
 		cs.lateCalls.Add(1)
 	}
 	c.item.Run(func() { handle(c) })
-	return true
+	if cs.part.Stopping.Err() != nil {
+		use.last.Store(&c.item)
+	}
+	return cs.part.Cut.Err() == nil
 }
 
 // calls is where a tracker's calls are counted once its server has started.
@@ -91,6 +95,7 @@ type calls struct {
 	part      *link.Part
 	table     *conns.Table[connState]
 	strays    usage        // of the calls whose connection is not known
+	ambiguous atomic.Bool  // two connections have had the same address
 	lateCalls atomic.Int64 // begun after Stopping
 }
 
@@ -101,13 +106,14 @@ func newCalls(part *link.Part) *calls {
 type usage struct {
 	handlers atomic.Int32
 	called   atomic.Bool
+	last     atomic.Pointer[work.Item] // to end after Stopping
 }
 
 // usageOf finds the call's connection by the identity of its peer's address,
 // which is all that grpc-go shows of it.
 func (cs *calls) usageOf(ctx context.Context) *usage {
 	use := &cs.strays
-	if p, ok := peer.FromContext(ctx); ok && isSocketAddr(p.Addr) {
+	if p, ok := peer.FromContext(ctx); ok && isSocketAddr(p.Addr) && !cs.ambiguous.Load() {
 		if c := cs.table.Find(p.Addr); c != nil {
 			use = &c.State.usage
 		}

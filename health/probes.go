@@ -1,6 +1,6 @@
 // Package health serves the health of a [lifecycle.App] over HTTP.
 //
-// The state itself is the app's: see [lifecycle.Handle.Check] and
+// The state itself is the app's: see [lifecycle.App.Check] and
 // [lifecycle.Part]. Package grpcserver serves the same state over gRPC. A probe
 // only reads it, so probes cost the dependencies nothing.
 package health

@@ -62,15 +62,24 @@ func asAccepted(nc net.Conn) net.Conn {
 	return nc
 }
 
-func enter(c *conn, state http.ConnState) {
+func (r *running) enter(c *conn, state http.ConnState) {
 	switch state {
 	case http.StateIdle:
-		c.State.last.Store(nil)
+		if r.part.Stopping.Err() == nil { // Later it may have to be named.
+			c.State.last.Store(nil)
+		}
 		c.Rest()
 	case http.StateClosed:
 		c.Forget()
 	}
 	c.State.state.Store(int32(state))
+}
+
+// mustLinger reports whether closing c now could cost its client the end of a
+// response. Before Stopping that is left as net/http has it.
+func (r *running) mustLinger(c *conn) bool {
+	return r.part.Stopping.Err() != nil && r.part.Cut.Err() == nil && stateOf(c) != http.StateHijacked &&
+		(c.State.http2.Load() || c.Traffic().Backlog)
 }
 
 func stateOf(c *conn) http.ConnState { return http.ConnState(c.State.state.Load()) }

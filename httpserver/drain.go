@@ -1,6 +1,7 @@
 package httpserver
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -50,7 +51,7 @@ func (r *running) closeIfQuiet(c *conn, draining time.Duration) {
 		c.Rest()
 		_ = c.SetReadDeadline(time.Now())
 	case c.State.served.Load():
-		_ = c.Close()
+		_ = c.Abort()
 	default:
 		r.table.Drop(c)
 	}
@@ -62,9 +63,9 @@ func (r *running) unfinished() []*work.Item {
 	var items []*work.Item
 	for _, c := range r.table.Open() {
 		last, state := c.State.last.Load(), stateOf(c)
-		sending := state == http.StateActive && (c.State.http2.Load() || c.Traffic().Backlog)
-		if last != nil && c.State.handlers.Load() == 0 && (sending || state == http.StateHijacked) {
-			items = append(items, last)
+		sending := state == http.StateActive && c.State.http2.Load() || c.State.served.Load() && c.Traffic().Backlog
+		if c.State.handlers.Load() == 0 && (sending || state == http.StateHijacked) {
+			items = append(items, cmp.Or(last, &work.Item{Path: "(undelivered response)"}))
 		}
 	}
 	return items
@@ -78,7 +79,7 @@ func (r *running) Cut(context.Context) error {
 		if state == http.StateNew || state == http.StateIdle && c.Stirred() && !c.State.http2.Load() {
 			r.table.Drop(c)
 		} else {
-			_ = c.Close()
+			_ = c.Abort()
 		}
 	}
 	r.table.ReportDropped(r.part.Warn)

@@ -145,7 +145,7 @@ func TestHijackedConnectionIsCutAndNamed(t *testing.T) {
 		s := serve(upgrade(make(chan net.Conn, 1)), lifecycle.GracePeriod(100*time.Millisecond))
 		c := s.dial().send("GET /so%0Acket%ff?token=hunter2 HTTP/1.1\r\nHost: test\r\n\r\n")
 		c.header()
-		if report := s.Stop(); report.ExitCode() != 1 || len(report.Cut) != 1 || report.Cut[0].Path != `/so\ncket\xff` {
+		if report := s.Stop(); report.ExitCode() != 1 || len(report.CutWork) != 1 || report.CutWork[0].Path != `/so\ncket\xff` {
 			t.Errorf("%v", report)
 		}
 		if _, err := c.r.ReadByte(); !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -178,4 +178,40 @@ func TestTrafficAtTheEndOfTheDelayIsWarnedOf(t *testing.T) {
 	if report := s.wantClean(); !strings.Contains(report.String(), "too short") {
 		t.Errorf("%v", report)
 	}
+}
+
+func TestCutResponseNeverLooksComplete(t *testing.T) {
+	const clients = 100
+	entered := make(chan struct{}, clients)
+	s := start(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		entered <- struct{}{}
+		<-r.Context().Done()
+	})}), lifecycle.GracePeriod(0))
+	var waiting []*client
+	for range clients {
+		waiting = append(waiting, s.dial().send(get))
+		<-entered
+	}
+	s.Stop()
+	for _, c := range waiting {
+		if got, _ := io.ReadAll(c.r); len(got) > 0 {
+			t.Fatalf("a request that was cut got %q", got)
+		}
+	}
+}
+
+func TestZeroForceLimitIsCleanWithNoWork(t *testing.T) {
+	s := start(t, httpserver.New(&http.Server{}), lifecycle.GracePeriod(50*time.Millisecond), lifecycle.ForceTimeout(0))
+	s.dial().send(get[:5])
+	must(t, s.Stop().Err())
+}
+
+func TestHijackedConnectionClosedBehindOurBack(t *testing.T) {
+	s := start(t, httpserver.New(&http.Server{Handler: upgrade(make(chan net.Conn, 1)), ConnState: func(c net.Conn, state http.ConnState) {
+		if state == http.StateHijacked {
+			_ = c.Close()
+		}
+	}}))
+	s.dial().send(get).header()
+	s.wantClean()
 }

@@ -51,14 +51,17 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		x.ResponseWriter, x.committed = w, req.Method == http.MethodConnect
 		x.item.Run(func() { r.handler.ServeHTTP(x, req) })
 		x.commit()
-		return
+	} else {
+		// net/http turns the header into a GOAWAY. A client that has come back during
+		// the delay has nowhere else to go, and is not sent away again until the drain.
+		if stopping && (c == nil || !c.State.late.Load() || r.part.Draining.Err() != nil) {
+			w.Header().Set("Connection", "close")
+		}
+		x.item.Run(func() { r.handler.ServeHTTP(w, req) })
 	}
-	// net/http turns the header into a GOAWAY. A client that has come back during
-	// the delay has nowhere else to go, and is not sent away again until the drain.
-	if stopping && (c == nil || !c.State.late.Load() || r.part.Draining.Err() != nil) {
-		w.Header().Set("Connection", "close")
+	if r.part.Cut.Err() != nil {
+		panic(http.ErrAbortHandler) // Returning would finish a cut response as a 200.
 	}
-	x.item.Run(func() { r.handler.ServeHTTP(w, req) })
 }
 
 // commit is called just before the response's header is fixed.

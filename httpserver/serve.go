@@ -33,6 +33,7 @@ type running struct {
 
 func (s *Server) serve(ctx context.Context, part *link.Part, srv *http.Server) (adapter.Running, error) {
 	r := &running{part: part, table: conns.NewTable[connState](), useTLS: srv.TLSConfig != nil}
+	r.table.Linger = r.mustLinger
 	serve := srv.Serve
 	if r.useTLS {
 		config, err := watchHandshakes(srv.TLSConfig)
@@ -128,7 +129,7 @@ func (r *running) hook(srv *http.Server) {
 	}
 	srv.ConnState = func(nc net.Conn, state http.ConnState) {
 		if c := r.find(nc); c != nil {
-			enter(c, state)
+			r.enter(c, state)
 		}
 		if connState != nil {
 			connState(asAccepted(nc), state)

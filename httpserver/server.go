@@ -24,7 +24,12 @@ import (
 // A type may embed it and replace Start. The function given to [Build] is then
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
-type Server struct{ adapter adapter.Adapter[http.Server] }
+type Server struct {
+	adopted
+	adapter adapter.Adapter[http.Server]
+}
+
+type adopted = link.Adoption
 
 // An Option configures a [Server].
 type Option interface{ apply(*Server) }
@@ -48,6 +53,11 @@ func Listener(l net.Listener) Option { return option(func(s *Server) { s.adapter
 // The start replaces srv's Handler, TLSConfig and hooks with wrappers that call
 // the originals. Functions given to RegisterOnShutdown before the start run when
 // the drain begins.
+//
+// Three things differ from a bare server. Hijack returns a wrapper, whose NetConn
+// method gives the accepted connection. [http.MaxBytesReader] still enforces its
+// limit, but does not add "Connection: close". And a connection that x/net's h2c
+// handler took over counts as hijacked, so use srv.Protocols for that.
 func New(srv *http.Server, opts ...Option) *Server {
 	return Build(func(context.Context) (*http.Server, error) { return srv, nil }, opts...)
 }
@@ -71,10 +81,9 @@ func Build(build func(context.Context) (*http.Server, error), opts ...Option) *S
 // [http.Server.Shutdown] and Close: requests that are arriving may be dropped,
 // hijacked connections are forgotten, cut requests are neither named nor waited
 // for, [lifecycle.UntilDrain] has no effect, and the server's death goes unseen.
-// It is left running if the app stops before this part's turn to start.
 func Adopt(srv *http.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adapter.Serve = nil
+	s.adopted, s.adapter.Serve = true, nil
 	return s
 }
 

@@ -166,3 +166,13 @@ func TestAdopt(t *testing.T) {
 		})
 	}
 }
+
+func TestAdoptedServerStopsEvenIfNothingStarts(t *testing.T) {
+	srv, l, served := &http.Server{}, listen(t), make(chan error, 1)
+	go func() { served <- srv.Serve(l) }()
+	app := newApp(lifecycle.GracePeriod(-1))
+	lifecycle.Add(app, "web", httpserver.Adopt(srv))
+	if err := app.Start(t.Context()); err == nil || !errors.Is(<-served, http.ErrServerClosed) {
+		t.Errorf("Start: %v", err)
+	}
+}

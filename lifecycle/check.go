@@ -11,30 +11,34 @@ import (
 
 var errUnchecked = errors.New("not checked yet")
 
-// Check adds a health check of the part's value, as a part of its own. The order
-// of the arguments lets a method such as (*sql.DB).PingContext serve as check.
+// Check adds a health check, as a part of its own. It runs in the background from
+// when its dependencies are up until the run begins, so probes cost nothing: see
+// [CheckInterval] and [CheckTimeout]. Runs never overlap, and one that hangs or
+// panics has failed.
 //
-// It runs in the background from when the part is up until the run begins, so
-// probes cost the dependency nothing: see [CheckInterval] and [CheckTimeout].
-// Runs never overlap, and one that hangs or panics has failed.
-//
-// The app is not ready until a required check has passed, nor while it fails. A
-// check is optional if it is given [Optional] or its part is optional; its
-// failure then only makes the app degraded.
-func (h *Handle[T]) Check(name string, check func(T, context.Context) error, opts ...PartOption) Part {
-	a := h.part.app
+// The app is not ready until the check has passed, nor while it fails. If it is
+// [Optional], its failure only makes the app degraded.
+func (a *App) Check(name string, check func(context.Context) error, opts ...PartOption) Part {
 	p := a.newPart(name, kindCheck, opts)
 	p.need(check != nil)
-	p.dependOn(h)
-	p.optional = p.optional || h.part.optional
 	p.health = errUnchecked
 	p.serve(newLoop(func(ctx context.Context) func() {
-		return func() {
-			p.keepChecking(ctx, func(ctx context.Context) error { return check(h.value, ctx) })
-		}
+		return func() { p.keepChecking(ctx, check) }
 	}))
 	a.add(p)
 	return p
+}
+
+// Check is [App.Check] for the part's value. The check depends on the part, and is
+// optional if that is. The order of its arguments lets a method such as
+// (*sql.DB).PingContext serve as one.
+func (h *Handle[T]) Check(name string, check func(T, context.Context) error, opts ...PartOption) Part {
+	ofValue := PartOption{func(p *part) {
+		p.need(check != nil)
+		p.dependOn(h)
+		p.optional = h.part.optional
+	}}
+	return h.part.app.Check(name, func(ctx context.Context) error { return check(h.value, ctx) }, append([]PartOption{ofValue}, opts...)...)
 }
 
 func (p *part) keepChecking(ctx context.Context, check func(context.Context) error) {
@@ -79,6 +83,6 @@ func (p *part) checkOnce(ctx context.Context, check func(context.Context) error)
 	select {
 	case <-result:
 	case <-time.After(min(lastChance, a.cfg.force/2)):
-		a.fail(Failure{Part: p.name, Phase: PhaseDrain, Err: ErrAbandoned, Stack: work.Stacks(marker)[marker]})
+		a.fail(Failure{Part: p.name, Phase: PhaseDrain, Err: ErrAbandoned, Stack: a.stackOf(marker)})
 	}
 }

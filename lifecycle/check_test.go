@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -116,4 +118,18 @@ func TestPushedHealth(t *testing.T) {
 		db.SetHealth(nil)
 		r.wantHealth(false, false) // for good
 	}, PreStopDelay(time.Second))
+}
+
+func TestManyHungChecksTakeFewStackDumps(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		for i := range 50 {
+			r.Check(fmt.Sprint(i), r.hang)
+		}
+		r.mustStart()
+		time.Sleep(time.Minute)
+		failures := r.Shutdown().Failures
+		if all := len(failures); all != 50 || len(slices.DeleteFunc(failures, func(f Failure) bool { return f.Stack == "" })) != maxStackDumps {
+			t.Errorf("%d are named; want 50, and %d with a stack", all, maxStackDumps)
+		}
+	})
 }

@@ -3,7 +3,7 @@
 //
 // An [App] holds parts: servers ([Add]), pools and clients ([Open],
 // [App.OnClose]), workers ([App.Worker]), periodic jobs ([App.Every]) and health
-// checks ([Handle.Check]). It passes through these phases, once:
+// checks ([App.Check]). It passes through these phases, once:
 //
 //	startup ──► run ──► pre-stop ──► drain ──► force ──► close ──► flush
 //	   │             ▲               ▲    │              ▲

@@ -140,6 +140,10 @@ func (a *App) abandon(stuck []*cut) {
 	}
 	stacks := work.Stacks(wanted...)
 	for _, c := range stuck {
+		if a.cfg.force == 0 && c.count == 0 && c.link.Server().Unfinished != nil {
+			c.end() // It had no work, and no time to say so.
+			continue
+		}
 		f := Failure{Part: c.name, Phase: PhaseForce, Fatal: !c.last && c.kind != kindCheck}
 		if n := len(running[c]); n > 0 {
 			f.Err = fmt.Errorf("%d still running: %w", n, ErrAbandoned)

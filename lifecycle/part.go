@@ -72,6 +72,7 @@ func StopLast() PartOption { return PartOption{func(p *part) { p.last = true }} 
 func Add[S Server](app *App, name string, server S, opts ...PartOption) *Handle[S] {
 	p := app.newPart(name, kindServer, opts)
 	p.serve(server)
+	p.opened = link.AlreadyServing(server) // It must be drained even if nothing starts.
 	app.add(p)
 	return &Handle[S]{part: p, value: server}
 }
@@ -150,7 +151,7 @@ func (a *App) newPart(name string, k kind, opts []PartOption) *part {
 	p.draining, p.cut = newLatch(context.Background()), newLatch(context.Background())
 	p.link.Values = values{context.Background(), p}
 	p.link.Stopping, p.link.Draining, p.link.Cut = a.stopping.Context, p.draining.Context, p.cut.Context
-	p.link.Warn = func(err error) { a.fail(Failure{Part: name, Phase: PhaseDrain, Err: err}) }
+	p.link.Warn = func(err error) { a.fail(Failure{Part: name, Phase: a.currentPhase(), Err: err}) }
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(p)

@@ -295,7 +295,7 @@ func (w *world) judge(report *Report) {
 				w.violate("%s: started %v, and %s was called %d times", n.name, n.started, method, n.calls[method])
 			}
 		}
-		named := slices.ContainsFunc(report.Cut, func(c Work) bool { return c.Part == n.name })
+		named := slices.ContainsFunc(report.CutWork, func(c Work) bool { return c.Part == n.name })
 		if n.wasCut && !named && !abandoned(n) {
 			w.violate("work on %s was cancelled and not named", n.name)
 		}

@@ -22,9 +22,9 @@ type Report struct {
 	// Failures holds failures and warnings in the order in which they came. Of
 	// the warnings from before the run it keeps the first 100.
 	Failures []Failure
-	// Cut names the work that was cut: up to 32 for each part, the abandoned and
+	// CutWork names the work that was cut: up to 32 for each part, the abandoned and
 	// the oldest. Unlisted counts the rest.
-	Cut      []Work
+	CutWork  []Work
 	Unlisted int
 	// Steps holds the steps of the start and of the run, in the order in which
 	// they ended.
@@ -70,7 +70,7 @@ func (a *App) newReport() *Report {
 		Cause:    context.Cause(a.stopping),
 		Forced:   a.record.forced,
 		Failures: slices.Clone(a.record.failures),
-		Cut:      slices.Clone(a.record.cut),
+		CutWork:  slices.Clone(a.record.cut),
 		Unlisted: a.record.unlisted,
 		Steps:    slices.Clone(a.record.steps),
 	}
@@ -116,7 +116,7 @@ func (r *Report) String() string {
 		}
 	}
 	list(true, "error")
-	for _, w := range r.Cut {
+	for _, w := range r.CutWork {
 		label := "cut"
 		if w.Abandoned {
 			label = "abandoned"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -245,10 +246,10 @@ func TestCutWorkIsNamedUpToALimit(t *testing.T) {
 		_ = Go(api.ctx, "stub\nborn", r.hang) // The youngest, but it outlives the pools.
 		report := r.Shutdown()
 
-		if len(report.Cut) != maxListed || report.Unlisted != 8 || len(r.noted("cause: "+ErrCut.Error())) != maxListed+7 {
-			t.Fatalf("%d listed, %d unlisted, causes %q", len(report.Cut), report.Unlisted, r.noted("cause"))
+		if len(report.CutWork) != maxListed || report.Unlisted != 8 || len(r.noted("cause: "+ErrCut.Error())) != maxListed+7 {
+			t.Fatalf("%d listed, %d unlisted, causes %q", len(report.CutWork), report.Unlisted, r.noted("cause"))
 		}
-		first, last := report.Cut[0], report.Cut[maxListed-1]
+		first, last := report.CutWork[0], report.CutWork[maxListed-1]
 		if first != (Work{Part: "api", Method: "follow-up", Path: "polite", Age: 11 * time.Second}) {
 			t.Errorf("first: %+v", first)
 		}
@@ -299,5 +300,15 @@ func TestWatchEndsWithTheRun(t *testing.T) {
 		if got := slices.Compact(phases); !slices.Equal(got, []Phase{PhaseStartup, PhaseRun, PhaseClose}) {
 			t.Errorf("phases %q", got)
 		}
+	})
+}
+
+func TestNilPointerInAnErrorIsAFailureLikeAnyOther(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.pool("bad", succeed, func(context.Context) error { return (*os.PathError)(nil) })
+		r.pool("next", succeed, succeed)
+		r.mustStart()
+		wantExit(t, r.Shutdown(), 1)
+		r.wantNoted("close", "close bad", "close next")
 	})
 }

@@ -87,8 +87,23 @@ func (s *starter) launchStep(p *part) {
 	p.starting = step
 	go func() {
 		err := step.protect(p.life, p.open)
+		if err != nil && p.server != nil && !p.isOpened() {
+			p.cancelFollowUps()
+		}
 		p.finishStart(step, err)
 	}()
+}
+
+// cancelFollowUps ends the work that a start left behind when it failed, since that
+// part gets no drain.
+func (p *part) cancelFollowUps() {
+	p.link.Work.Seal()
+	p.cut.fire(ErrCut)
+	ctx, cancel := context.WithTimeout(context.Background(), p.app.cfg.force)
+	defer cancel()
+	if !p.link.Work.Wait(ctx) {
+		p.app.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: fmt.Errorf("follow-up work: %w", ErrAbandoned)})
+	}
 }
 
 // settle starts the dependants that were waiting for p, or skips them.

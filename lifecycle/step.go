@@ -101,16 +101,20 @@ func (s *step) end(result Step) {
 
 // abandon ends a step whose function has not returned.
 func (s *step) abandon(fatal bool) {
-	f := Failure{Part: s.part, Phase: s.phase, Err: ErrAbandoned, Fatal: fatal}
-	s.app.mu.Lock()
-	s.app.record.stackDumps++
-	dump := s.app.record.stackDumps <= maxStackDumps
-	s.app.mu.Unlock()
-	if dump {
-		f.Stack = work.Stacks(&s.marker)[&s.marker]
-	}
-	s.app.fail(f)
+	s.app.fail(Failure{Part: s.part, Phase: s.phase, Err: ErrAbandoned, Fatal: fatal, Stack: s.app.stackOf(&s.marker)})
 	s.end(Step{Err: ErrAbandoned})
+}
+
+// stackOf returns where it is stuck, or nothing after maxStackDumps calls.
+func (a *App) stackOf(it *work.Item) string {
+	a.mu.Lock()
+	a.record.stackDumps++
+	allowed := a.record.stackDumps <= maxStackDumps
+	a.mu.Unlock()
+	if !allowed {
+		return ""
+	}
+	return work.Stacks(it)[it]
 }
 
 // protect is like the function protect, and lets abandon find f's stack.
@@ -140,6 +144,9 @@ func protectItem(ctx context.Context, it *work.Item, f func(context.Context) err
 			result <- err
 		}()
 		it.Run(func() { err = f(ctx) })
+		if err != nil { // A nil pointer in an error must panic here, not in the run.
+			_, _ = errors.Is(err, ErrCut), err.Error()
+		}
 	}()
 	return <-result
 }

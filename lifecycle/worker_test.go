@@ -47,7 +47,7 @@ func TestWorkerIsCutAtTheDeadline(t *testing.T) {
 		r.mustStart()
 		report := r.Shutdown()
 		r.wantAt(ErrCut.Error(), 10*time.Second)
-		if wantExit(t, report, 1); len(report.Failures) != 1 || len(report.Cut) != 1 || report.Cut[0].Method != "worker" {
+		if wantExit(t, report, 1); len(report.Failures) != 1 || len(report.CutWork) != 1 || report.CutWork[0].Method != "worker" {
 			t.Errorf("%v", report)
 		}
 	})
@@ -110,7 +110,7 @@ func TestJobInProgressIsCutWithTheRest(t *testing.T) {
 		synctest.Wait()
 		report := r.Shutdown()
 		r.wantNow(10 * time.Second)
-		if wantExit(t, report, 1); len(report.Cut) != 1 || report.Cut[0].Method != "job" {
+		if wantExit(t, report, 1); len(report.CutWork) != 1 || report.CutWork[0].Method != "job" {
 			t.Errorf("%v", report)
 		}
 	})
@@ -163,4 +163,17 @@ func TestContextsOutsideAnApp(t *testing.T) {
 	if ctx := t.Context(); UntilDrain(ctx) != ctx || UntilCut(ctx) != ctx {
 		t.Error("a context that belongs to no part was changed")
 	}
+}
+
+func TestFollowUpOfAFailedStartEndsBeforeItsPoolCloses(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.server(&fakeServer{name: "api", start: func(ctx context.Context) error {
+			return errors.Join(errBoom, Go(ctx, "warm up", func(ctx context.Context) error {
+				<-ctx.Done()
+				return takes(300 * time.Millisecond)(ctx)
+			}))
+		}}, After(r.pool("db", succeed, succeed)))
+		_ = r.Start(t.Context())
+		r.wantAt("close db", 300*time.Millisecond)
+	})
 }

@@ -5,8 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"google.golang.org/grpc"
-
+	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
@@ -15,7 +14,8 @@ func TestServesThenClosesThePool(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := lifecycletest.Start(t, newApp(db, &http.Server{Handler: clock(db)}, grpc.NewServer()))
+	calls := new(grpcserver.Tracker)
+	h := lifecycletest.Start(t, newApp(db, &http.Server{Handler: clock(db)}, calls.NewServer(), calls))
 	for _, url := range []string{h.Addr("web"), h.Addr("admin") + "/readyz"} {
 		resp, err := http.Get("http://" + url)
 		if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK {

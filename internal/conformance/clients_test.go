@@ -57,7 +57,7 @@ func TestAwkwardClientsHoldNothingUp(t *testing.T) {
 			context.AfterFunc(s.app.Draining(), func() { s.greet(c, len(preface+emptySettings)) })
 		},
 		"frozen after a request": func(s *scene) {
-			call, link := s.overBadLink(0)
+			call, link := s.overBadLink(s.dial, 0)
 			s.must(call(s.t.Context(), request{id: "quick"}))
 			time.Sleep(50 * time.Millisecond) // For the acknowledgements that follow a call.
 			link.frozen.Store(true)
@@ -86,7 +86,7 @@ func TestSlowTransfersComplete(t *testing.T) {
 					return // Its reply has no payload.
 				}
 				s := newScene(t, p, idle)
-				call, link := s.overBadLink(30 * time.Millisecond)
+				call, link := s.overBadLink(s.dial, 30*time.Millisecond)
 				result := make(chan error, 1)
 				go func() { result <- call(t.Context(), r) }()
 				for link.moved.Load() < size/8 && len(result) == 0 {

@@ -91,10 +91,10 @@ func TestWorkPastTheDeadlineIsCutAndNamed(t *testing.T) {
 		if err := <-cause; !errors.Is(err, lifecycle.ErrCut) || <-result == nil || s.lateUses.Load() > 0 {
 			t.Errorf("cause %v, uses after close %d", err, s.lateUses.Load())
 		}
-		if report.ExitCode() != 1 || len(report.Cut) != 1 || strings.Contains(fmt.Sprintf("%+v", *report), "hunter2") {
+		if report.ExitCode() != 1 || len(report.CutWork) != 1 || strings.Contains(fmt.Sprintf("%+v", *report), "hunter2") {
 			t.Fatalf("%v", report)
 		}
-		if cut := report.Cut[0]; cut.Part != "server" || cut.Path != p.path() || cut.Age < 100*time.Millisecond || cut.Abandoned {
+		if cut := report.CutWork[0]; cut.Part != "server" || cut.Path != p.path() || cut.Age < 100*time.Millisecond || cut.Abandoned {
 			t.Errorf("%+v", cut)
 		}
 	})
@@ -124,10 +124,10 @@ func TestHandlerWhoseClientHasGone(t *testing.T) {
 				lifecycle.GracePeriod(50*time.Millisecond), lifecycle.ForceTimeout(50*time.Millisecond))
 			hangUp(s)
 			report := s.Stop()
-			if !errors.Is(report.Err(), lifecycle.ErrAbandoned) || len(report.Cut) != 1 || !s.poolClosed.Load() {
+			if !errors.Is(report.Err(), lifecycle.ErrAbandoned) || len(report.CutWork) != 1 || !s.poolClosed.Load() {
 				t.Fatalf("%v", report)
 			}
-			if cut := report.Cut[0]; !cut.Abandoned || !strings.Contains(cut.Stack, "stuckHere") {
+			if cut := report.CutWork[0]; !cut.Abandoned || !strings.Contains(cut.Stack, "stuckHere") {
 				t.Errorf("%+v", cut)
 			}
 		})

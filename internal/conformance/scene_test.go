@@ -170,11 +170,11 @@ func (l badLink) pass(n int) {
 	time.Sleep(l.pause * time.Duration(n) / (8 << 10))
 }
 
-func (s *scene) overBadLink(pause time.Duration) (caller, badLink) {
+func (s *scene) overBadLink(dial dialer, pause time.Duration) (caller, badLink) {
 	link := badLink{pause: pause, frozen: new(atomic.Bool), thaw: s.t.Context().Done(), moved: new(atomic.Int64)}
 	return s.newCaller(func(ctx context.Context) (_ net.Conn, err error) {
 		own := link
-		own.Conn, err = s.dial(ctx)
+		own.Conn, err = dial(ctx)
 		return own, err
 	}), link
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -21,7 +22,8 @@ type Conn[S any] struct {
 	State S
 
 	table    *Table[S]
-	key      any // set if bare
+	bare     bool
+	key      any // in table.byKey; guarded by table.mu
 	accepted time.Duration
 
 	received, sent atomic.Uint64
@@ -30,6 +32,8 @@ type Conn[S any] struct {
 	restedAt       atomic.Int64  // a time.Duration on the table's clock
 	restedAfter    atomic.Uint64 // bytes received by then
 	handshake      *handshake    // only the reader uses it
+	lingering      atomic.Bool
+	spare          atomic.Pointer[os.File] // a second descriptor of a bare socket
 
 	// Only the drain uses these.
 	seen    Traffic
@@ -41,7 +45,8 @@ type Conn[S any] struct {
 type Traffic struct {
 	Known          bool
 	Received, Sent uint64
-	Backlog        bool // data is waiting for the peer to read
+	Backlog        bool // data cannot be sent until the peer reads
+	Ignored        bool // the peer of a Unix socket has not read what it was sent
 }
 
 // prefaceStart tells HTTP/2's preface from every HTTP/1 method.
@@ -111,20 +116,8 @@ func (c *Conn[S]) SyscallConn() (syscall.RawConn, error) {
 // NetConn returns the connection as it was accepted.
 func (c *Conn[S]) NetConn() net.Conn { return c.Conn }
 
-// Close closes the connection and takes it out of the table.
-func (c *Conn[S]) Close() error {
-	defer c.Forget()
-	if c.Bare() {
-		return innermost(c.Conn).Close() // Closing TLS would wait for a frozen peer.
-	}
-	return c.Conn.Close()
-}
-
-// Forget takes a connection that is closed out of the table.
-func (c *Conn[S]) Forget() { c.table.remove(c) }
-
 // Bare reports whether the server uses the connection as it was accepted.
-func (c *Conn[S]) Bare() bool { return c.key != nil }
+func (c *Conn[S]) Bare() bool { return c.bare }
 
 // Age returns the time since the connection was accepted.
 func (c *Conn[S]) Age() time.Duration { return c.table.now() - c.accepted }
@@ -152,11 +145,15 @@ func (c *Conn[S]) BeganPreface() bool {
 
 // Traffic returns the connection's counters.
 func (c *Conn[S]) Traffic() Traffic {
+	kernel := kernelTraffic(c.socket())
 	if c.Bare() {
-		return kernelTraffic(innermost(c.Conn))
+		return kernel
 	}
-	return Traffic{Known: true, Received: c.received.Load(), Sent: c.sent.Load(), Backlog: c.writers.Load() > 0}
+	return Traffic{Known: true, Received: c.received.Load(), Sent: c.sent.Load(), Backlog: kernel.Backlog || c.writers.Load() > 0}
 }
+
+// KernelCounts reports whether Traffic would be known for c if it were left bare.
+func KernelCounts(c net.Conn) bool { return kernelTraffic(c).Known }
 
 // QuietFor returns how long the connection has carried nothing, as far as Rest
 // and earlier calls tell. Only the drain may call it.
@@ -171,11 +168,6 @@ func (c *Conn[S]) QuietFor() time.Duration {
 	}
 	c.seen, c.sampled = traffic, true
 	return now - max(c.seenAt, rested)
-}
-
-// closed reports whether a bare connection was closed behind the table's back.
-func (c *Conn[S]) closed() bool {
-	return c.Bare() && errors.Is(control(innermost(c.Conn), func(uintptr) {}), net.ErrClosed)
 }
 
 func innermost(c net.Conn) net.Conn {

@@ -1,7 +1,9 @@
 package conns
 
 import (
+	"io"
 	"net"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,12 +28,28 @@ func dropNewHandshakes(l net.Listener) bool {
 	return attached
 }
 
-func kernelTraffic(c net.Conn) (t Traffic) {
+func kernelTraffic(c io.Closer) (t Traffic) {
 	_ = control(c, func(fd uintptr) {
 		// Sandboxed kernels leave the counters at zero, segments included.
 		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.Segs_in > 0 {
 			t = Traffic{Known: true, Received: info.Bytes_received, Sent: info.Bytes_acked, Backlog: info.Notsent_bytes > 0}
+		} else if unread, err := unix.IoctlGetUint32(int(fd), unix.SIOCOUTQ); err == nil {
+			t.Ignored = unread > 0
 		}
 	})
 	return t
+}
+
+// duplicate returns a second descriptor of c's socket, or nil.
+func duplicate(c net.Conn) (spare *os.File) {
+	_ = control(c, func(fd uintptr) {
+		if dup, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			spare = os.NewFile(uintptr(dup), "socket")
+		}
+	})
+	return spare
+}
+
+func closeWrite(c io.Closer) {
+	_ = control(c, func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 }

@@ -2,8 +2,16 @@
 
 package conns
 
-import "net"
+import (
+	"io"
+	"net"
+	"os"
+)
 
 func dropNewHandshakes(net.Listener) bool { return false }
 
-func kernelTraffic(net.Conn) Traffic { return Traffic{} }
+func kernelTraffic(io.Closer) Traffic { return Traffic{} }
+
+func duplicate(net.Conn) *os.File { return nil }
+
+func closeWrite(io.Closer) {}

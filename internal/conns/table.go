@@ -21,8 +21,11 @@ const (
 
 // A Table holds the open connections of one server.
 type Table[S any] struct {
+	// Linger, if set, is asked each time that the server closes a wrapped connection.
+	Linger func(*Conn[S]) bool
+
 	epoch   time.Time
-	byKey   sync.Map // of the bare connections; requests read it without a lock
+	byKey   sync.Map // requests read it without a lock
 	emptied chan struct{}
 	dropped atomic.Int64
 
@@ -39,13 +42,13 @@ func NewTable[S any]() *Table[S] {
 func (t *Table[S]) now() time.Duration { return time.Since(t.epoch) }
 
 // Wrap adds a connection that the server will use through the result.
-func (t *Table[S]) Wrap(accepted net.Conn) *Conn[S] { return t.add(accepted, nil) }
+func (t *Table[S]) Wrap(accepted net.Conn) *Conn[S] { return t.add(accepted, false) }
 
 // Watch adds a connection that the server will use bare. [Table.Find] finds it by
 // key, which must be comparable.
 func (t *Table[S]) Watch(accepted net.Conn, key any) *Conn[S] {
-	c := t.add(accepted, key)
-	t.byKey.Store(key, c)
+	c := t.add(accepted, true)
+	t.Index(c, key)
 
 	// Nothing tells when a bare connection closes. Looking each time that the
 	// table has doubled costs a constant for each connection.
@@ -61,15 +64,27 @@ func (t *Table[S]) Watch(accepted net.Conn, key any) *Conn[S] {
 	return c
 }
 
-// Find returns the bare connection with this key, or nil.
+// Index lets [Table.Find] find c by key. It reports false if another has that key.
+func (t *Table[S]) Index(c *Conn[S], key any) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, open := t.open[c]; !open {
+		return true
+	}
+	c.key = key
+	holder, taken := t.byKey.LoadOrStore(key, c)
+	return !taken || holder == c
+}
+
+// Find returns the connection with this key, or nil.
 func (t *Table[S]) Find(key any) *Conn[S] {
 	found, _ := t.byKey.Load(key)
 	c, _ := found.(*Conn[S])
 	return c
 }
 
-func (t *Table[S]) add(accepted net.Conn, key any) *Conn[S] {
-	c := &Conn[S]{Conn: accepted, table: t, key: key, accepted: t.now()}
+func (t *Table[S]) add(accepted net.Conn, bare bool) *Conn[S] {
+	c := &Conn[S]{Conn: accepted, table: t, bare: bare, accepted: t.now()}
 	c.restedAt.Store(int64(c.accepted))
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -78,11 +93,11 @@ func (t *Table[S]) add(accepted net.Conn, key any) *Conn[S] {
 }
 
 func (t *Table[S]) remove(c *Conn[S]) {
-	if c.Bare() {
-		t.byKey.CompareAndDelete(c.key, c)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if c.key != nil {
+		t.byKey.CompareAndDelete(c.key, c)
+	}
 	delete(t.open, c)
 	if len(t.open) == 0 {
 		select {
@@ -97,19 +112,13 @@ func (t *Table[S]) Open() []*Conn[S] {
 	t.mu.Lock()
 	all := slices.AppendSeq(make([]*Conn[S], 0, len(t.open)), maps.Keys(t.open))
 	t.mu.Unlock()
-	return slices.DeleteFunc(all, func(c *Conn[S]) bool {
-		closed := c.closed()
-		if closed {
-			c.Forget()
-		}
-		return closed
-	})
+	return slices.DeleteFunc(all, (*Conn[S]).Gone)
 }
 
-// Drain returns as soon as the table is empty or done is closed, or with an
-// error when ctx ends. Meanwhile it hands the open connections to sweep, again
-// and again, to close those that have gone quiet.
-func (t *Table[S]) Drain(ctx context.Context, done <-chan struct{}, sweep func([]*Conn[S])) error {
+// Drain returns as soon as the table is empty, or with an error when ctx ends.
+// Meanwhile it hands the open connections to sweep, again and again, to close those
+// that have gone quiet. Closing closedAll makes it look at once.
+func (t *Table[S]) Drain(ctx context.Context, closedAll <-chan struct{}, sweep func([]*Conn[S])) error {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
 	for {
@@ -117,12 +126,12 @@ func (t *Table[S]) Drain(ctx context.Context, done <-chan struct{}, sweep func([
 		if len(open) == 0 {
 			return nil
 		}
-		sweep(open)
+		sweep(slices.DeleteFunc(open, (*Conn[S]).Lingering))
 		select {
 		case <-ticker.C:
 		case <-t.emptied:
-		case <-done:
-			return nil
+		case <-closedAll:
+			closedAll = nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -132,7 +141,7 @@ func (t *Table[S]) Drain(ctx context.Context, done <-chan struct{}, sweep func([
 // Drop closes a connection that has no complete request on it, and counts it.
 func (t *Table[S]) Drop(c *Conn[S]) {
 	t.dropped.Add(1)
-	_ = c.Close()
+	_ = c.Abort()
 }
 
 // ReportDropped tells warn of the connections dropped since it was last called.

@@ -111,3 +111,15 @@ func (c *attached) Value(key any) any {
 	}
 	return c.Context.Value(key)
 }
+
+// Adoption, embedded in a server, tells the run whether it is serving before its
+// start. Its method is unexported so that it stays out of that server's API.
+type Adoption bool
+
+func (a Adoption) alreadyServing() bool { return bool(a) }
+
+// AlreadyServing reports whether server embeds an Adoption that is true.
+func AlreadyServing[S any](server S) bool {
+	s, ok := any(server).(interface{ alreadyServing() bool })
+	return ok && s.alreadyServing()
+}
