@@ -69,13 +69,13 @@ func (s *service) begin(t *testing.T, cc *grpc.ClientConn) <-chan error {
 	return result
 }
 
-func start(t *testing.T, server lifecycle.Server, opts ...lifecycle.Option) (*lifecycle.App, *lifecycletest.Harness) {
-	app := newApp(opts...)
+func start(t *testing.T, server lifecycle.Server) (*lifecycle.App, *lifecycletest.Harness) {
+	app := newApp()
 	lifecycle.Add(app, "grpc", server)
 	return app, lifecycletest.Start(t, app)
 }
 
-func dial(t *testing.T, target string, opts ...grpc.DialOption) *grpc.ClientConn {
+func dial(t testing.TB, target string, opts ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
 	cc, err := grpc.NewClient(target, append(opts, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	must(t, err)
@@ -83,7 +83,7 @@ func dial(t *testing.T, target string, opts ...grpc.DialOption) *grpc.ClientConn
 	return cc
 }
 
-func listen(t *testing.T) net.Listener {
+func listen(t testing.TB) net.Listener {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -99,7 +99,7 @@ func wantClean(t *testing.T, report *lifecycle.Report) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

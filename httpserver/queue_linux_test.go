@@ -34,9 +34,9 @@ func TestSuppliedSocketIsLeftForTheNextProcess(t *testing.T) {
 	ours := listen(t)
 	file, err := ours.(*net.TCPListener).File()
 	must(t, err)
-	defer file.Close()
 	theirs, err := net.FileListener(file)
 	must(t, err)
+	must(t, file.Close())
 	start(t, httpserver.New(&http.Server{}, httpserver.Listener(ours))).wantClean()
 
 	waiting := dial(t, "tcp", ours.Addr().String(), nil).send(get)

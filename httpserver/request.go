@@ -2,11 +2,11 @@ package httpserver
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"net"
 	"net/http"
 
+	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/internal/work"
 )
 
@@ -19,12 +19,12 @@ import (
 type exchange struct {
 	http.ResponseWriter
 	item      work.Item
-	stopping  context.Context
+	part      *link.Part
 	committed bool
 }
 
 func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	x := &exchange{stopping: r.part.Stopping}
+	x := &exchange{part: r.part}
 	x.item.Method, x.item.Path = req.Method, req.URL.Path
 	if !r.part.Work.Begin(&x.item) {
 		panic(http.ErrAbortHandler) // Its connection is closed, and pools may be.
@@ -41,7 +41,7 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			c.State.served.Store(true)
 		}
 	}
-	stopping := x.stopping.Err() != nil
+	stopping := x.part.Stopping.Err() != nil
 	if stopping {
 		r.part.NoteArrival(req.URL.Path)
 	}
@@ -68,7 +68,7 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 func (x *exchange) commit() {
 	if !x.committed {
 		x.committed = true
-		if x.stopping.Err() != nil {
+		if x.part.Stopping.Err() != nil {
 			x.Header().Set("Connection", "close")
 		}
 	}

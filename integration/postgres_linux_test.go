@@ -75,7 +75,7 @@ func (d *database) start() {
 func (d *database) column(query string) []string {
 	conn, err := pgx.Connect(d.t.Context(), d.url)
 	must(d.t, err)
-	defer conn.Close(d.t.Context())
+	defer func() { must(d.t, conn.Close(d.t.Context())) }()
 	rows, _ := conn.Query(d.t.Context(), query)
 	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	must(d.t, err)

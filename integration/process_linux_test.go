@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	if binaries, err = os.MkdirTemp("", "lastcall"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(binaries)
+	defer func() { _ = os.RemoveAll(binaries) }()
 	if out, err := exec.Command("go", "build", "-o", binaries, fixture, orders, probe).CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("go build: %v\n%s", err, out))
 	}

@@ -73,8 +73,7 @@ func TestBrokenLogPipe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, w, err := os.Pipe()
 			must(t, err)
-			defer w.Close()
-			defer r.Close()
+			defer func() { _, _ = r.Close(), w.Close() }()
 			s := newService(t, fixture, "LASTCALL_FLUSH_TIMEOUT=200ms")
 			cmd := s.command()
 			cmd.Stderr = w

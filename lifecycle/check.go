@@ -59,8 +59,12 @@ func (p *part) checkOnce(ctx context.Context, check func(context.Context) error)
 	defer cancel()
 	defer context.AfterFunc(a.stopping, cancel)()
 	overdue := time.After(a.cfg.checkTimeout)
-	marker, result := new(work.Item), make(chan error, 1)
-	go func() { result <- protectItem(ctx, marker, check) }()
+	var result error
+	marker, returned := new(work.Item), make(chan struct{})
+	go func() {
+		defer close(returned)
+		result = protectItem(ctx, marker, check)
+	}()
 
 	setHealth := func(err error) {
 		if !a.stopping.fired() {
@@ -68,20 +72,20 @@ func (p *part) checkOnce(ctx context.Context, check func(context.Context) error)
 		}
 	}
 	select {
-	case err := <-result:
-		setHealth(err)
+	case <-returned:
+		setHealth(result)
 		return
 	case <-overdue:
 		setHealth(fmt.Errorf("no answer within %v: %w", a.cfg.checkTimeout, context.DeadlineExceeded))
 	case <-p.cut.Done():
 	}
 	select {
-	case <-result:
+	case <-returned:
 		return
 	case <-a.stopping.Done():
 	}
 	select {
-	case <-result:
+	case <-returned:
 	case <-time.After(min(lastChance, a.cfg.force/2)):
 		a.fail(Failure{Part: p.name, Phase: PhaseDrain, Err: ErrAbandoned, Stack: a.stackOf(marker)})
 	}

@@ -88,7 +88,7 @@ func TestHungCheckIsNotOverlappedAndDoesNotHoldTheExit(t *testing.T) {
 		report := r.Shutdown()
 		r.wantNow(time.Minute + lastChance)
 		wantExit(t, report, 0)
-		wantText(t, wantFailure(t, report, "ping", PhaseDrain, ErrAbandoned).Stack, "(*rig).hang")
+		wantText(t, wantFailure(t, report, "ping", PhaseDrain, ErrAbandoned), "(*rig).hang")
 	})
 }
 

@@ -168,8 +168,8 @@ func wantExit(t *testing.T, r *Report, code int) {
 	}
 }
 
-// wantFailure returns the one failure of that part and phase that wraps target.
-func wantFailure(t *testing.T, r *Report, part string, phase Phase, target error) Failure {
+// wantFailure finds the one failure of that part and phase that wraps target.
+func wantFailure(t *testing.T, r *Report, part string, phase Phase, target error) (stack string) {
 	t.Helper()
 	found := slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool {
 		return f.Part != part || f.Phase != phase || !errors.Is(f, target)
@@ -177,7 +177,7 @@ func wantFailure(t *testing.T, r *Report, part string, phase Phase, target error
 	if len(found) != 1 {
 		t.Fatalf("%d failures of %q in %s are %q, want 1:\n%v", len(found), part, phase, target, r)
 	}
-	return found[0]
+	return found[0].Stack
 }
 
 func wantText(t *testing.T, got string, wanted ...string) {

@@ -174,7 +174,7 @@ func TestFaultyServerCannotBreakTheRun(t *testing.T) {
 						t.Errorf("good drained at %v, and the run took %v", r.times["drain good"], time.Since(r.epoch))
 					}
 					if fault == "hang" {
-						wantText(t, wantFailure(t, report, "bad", PhaseForce, ErrAbandoned).Stack, "(*rig).hang")
+						wantText(t, wantFailure(t, report, "bad", PhaseForce, ErrAbandoned), "(*rig).hang")
 					} else if !errors.Is(report.Err(), errBoom) {
 						t.Errorf("Err: %v", report.Err())
 					}
@@ -208,9 +208,9 @@ func TestFaultyClosersLeaveTimeForTheRest(t *testing.T) {
 		r.mustStart()
 		report := r.Shutdown()
 		r.wantAt("close fails", 5*time.Second-3*closeReserve)
-		wantText(t, wantFailure(t, report, "hangs", PhaseClose, ErrAbandoned).Stack, "(*rig).hang")
+		wantText(t, wantFailure(t, report, "hangs", PhaseClose, ErrAbandoned), "(*rig).hang")
 		wantFailure(t, report, "fails", PhaseClose, errBoom)
-		wantText(t, wantFailure(t, report, "panics", PhaseClose, errBoom).Stack, "panicBoom")
+		wantText(t, wantFailure(t, report, "panics", PhaseClose, errBoom), "panicBoom")
 		if len(report.Failures) != 3 || report.Failures[0].Part != "hangs" {
 			t.Errorf("want three failures in order:\n%v", report)
 		}

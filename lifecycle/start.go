@@ -212,7 +212,8 @@ func (p *part) die(phase Phase, err error) {
 	if !p.setFailure(err) {
 		return
 	}
-	f := p.app.fail(Failure{Part: p.name, Phase: phase, Err: err, Fatal: !p.optional})
+	f := Failure{Part: p.name, Phase: phase, Err: err, Fatal: !p.optional}
+	p.app.fail(f)
 	if f.Fatal {
 		p.app.stop(reasonFailure, f)
 	}

@@ -122,8 +122,8 @@ func TestFailedStartRollsBack(t *testing.T) {
 				r.wantNoted("close", "close db")
 				r.wantNoted("st", "start up", "stop up")
 				report := r.Shutdown()
-				if f := wantFailure(t, report, "bad", PhaseStartup, errBoom); (f.Stack != "") != (name == "panic") {
-					t.Errorf("stack: %q", f.Stack)
+				if stack := wantFailure(t, report, "bad", PhaseStartup, errBoom); (stack != "") != (name == "panic") {
+					t.Errorf("stack: %q", stack)
 				}
 				if report.Reason != "failure" || len(report.Failures) != 2 {
 					t.Errorf("reason %q:\n%v", report.Reason, report)
@@ -194,7 +194,7 @@ func TestStubbornStepIsAbandonedAndClosedLate(t *testing.T) {
 		if !errors.Is(err, ErrAbandoned) {
 			t.Errorf("Start: %v", err)
 		}
-		wantText(t, wantFailure(t, r.Shutdown(), "db", PhaseStartup, ErrAbandoned).Stack, "time.Sleep")
+		wantText(t, wantFailure(t, r.Shutdown(), "db", PhaseStartup, ErrAbandoned), "time.Sleep")
 		time.Sleep(time.Hour)
 		r.wantNoted("close", "close db")
 		r.wantAt("close db", time.Minute)

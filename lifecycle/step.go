@@ -30,8 +30,8 @@ type record struct {
 	steps       []Step
 }
 
-// fail records f and passes it on. It returns f with any panic's stack.
-func (a *App) fail(f Failure) Failure {
+// fail records f and passes it on.
+func (a *App) fail(f Failure) {
 	if p, ok := errors.AsType[*panicError](f.Err); ok {
 		f.Stack = p.stack
 	}
@@ -45,7 +45,6 @@ func (a *App) fail(f Failure) Failure {
 		a.record.failures = append(a.record.failures, f)
 	}
 	a.emit(f)
-	return f
 }
 
 // A step is a [Step] that has begun.

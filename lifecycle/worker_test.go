@@ -93,8 +93,8 @@ func TestJobSchedule(t *testing.T) {
 		time.Sleep(51 * time.Second)
 		report := r.Shutdown()
 
-		for i, ms := range []time.Duration{500, 10_500, 20_500, 45_500, 50_500} {
-			r.wantAt(fmt.Sprint("run ", i+1), ms*time.Millisecond)
+		for i, ms := range []int{500, 10_500, 20_500, 45_500, 50_500} {
+			r.wantAt(fmt.Sprint("run ", i+1), time.Duration(ms)*time.Millisecond)
 		}
 		r.wantNoted("run 6") // It fell due during the delay.
 		if wantExit(t, report, 0); len(report.Failures) != 2 {
@@ -148,7 +148,8 @@ func TestFollowUpWork(t *testing.T) {
 		report := r.Shutdown()
 		r.wantAt("close db", 3*time.Second)
 		wantExit(t, report, 0)
-		wantText(t, wantFailure(t, report, "api", PhaseDrain, errBoom).Error(), "receipt: boom")
+		wantFailure(t, report, "api", PhaseDrain, errBoom)
+		wantText(t, report.String(), "receipt: boom")
 
 		if err := Go(api.ctx, "too late", panicBoom); !errors.Is(err, ErrStopping) {
 			t.Errorf("Go after the drain: %v", err)

@@ -103,10 +103,9 @@ func TestListeners(t *testing.T) {
 	defer l.Close()
 	socket, err := l.(*net.TCPListener).File()
 	must(t, err)
-	defer socket.Close()
 	notSocket, err := os.Open(os.DevNull)
 	must(t, err)
-	defer notSocket.Close()
+	defer func() { _, _ = socket.Close(), notSocket.Close() }()
 
 	for _, test := range []struct {
 		names  string

@@ -107,7 +107,9 @@ func TestHandlerWhoseClientHasGone(t *testing.T) {
 		ctx, cancel := context.WithCancel(s.t.Context())
 		result := s.begin(ctx, request{})
 		cancel()
-		<-result
+		if <-result == nil {
+			s.t.Error("a cancelled request succeeded")
+		}
 	}
 	t.Run("is waited for", func(t *testing.T) {
 		each(t, func(t *testing.T, p protocol) {

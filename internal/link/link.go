@@ -112,7 +112,7 @@ func (c *attached) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// Adoption, embedded in a server, tells the run whether it is serving before its
+// An Adoption in a server tells the run whether that is serving before its
 // start. Its method is unexported so that it stays out of that server's API.
 type Adoption bool
 

@@ -17,9 +17,9 @@ type Item struct {
 	Method, Path string
 
 	began      time.Duration // since the set's epoch
-	begun      bool
-	shard      *shard
 	prev, next *Item
+	shard      uint8
+	begun      bool
 }
 
 // Run calls f below a stack frame that holds the item's address, which is how
@@ -49,9 +49,9 @@ func printable(s string) string {
 // A Set holds the items in flight. It is sharded so that no lock is shared by
 // all requests.
 type Set struct {
+	shards  [16]shard // first, so that each starts a cache line and epoch is in none
 	epoch   time.Time
 	emptied chan struct{}
-	shards  [16]shard
 }
 
 type shard struct {
@@ -71,13 +71,14 @@ func NewSet() *Set { return &Set{epoch: time.Now(), emptied: make(chan struct{},
 // the set is sealed.
 func (s *Set) Begin(it *Item) bool {
 	it.began, it.begun = time.Since(s.epoch), true
-	sh := &s.shards[rand.N(len(s.shards))]
+	it.shard = uint8(rand.Uint64() % uint64(len(s.shards)))
+	sh := &s.shards[it.shard]
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if sh.sealed {
 		return false
 	}
-	it.shard, it.next = sh, sh.head
+	it.next = sh.head
 	if sh.head != nil {
 		sh.head.prev = it
 	}
@@ -88,7 +89,7 @@ func (s *Set) Begin(it *Item) bool {
 
 // End removes an item that Begin accepted.
 func (s *Set) End(it *Item) {
-	sh := it.shard
+	sh := &s.shards[it.shard]
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if it.prev != nil {
@@ -99,7 +100,7 @@ func (s *Set) End(it *Item) {
 	if it.next != nil {
 		it.next.prev = it.prev
 	}
-	it.shard, it.prev, it.next = nil, nil, nil
+	it.prev, it.next = nil, nil
 	sh.running--
 	sh.finished++
 	if sh.watched && sh.running == 0 {

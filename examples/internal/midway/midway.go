@@ -19,7 +19,7 @@ func Post(t *testing.T, app *lifecycle.App, stop func(), url, body, want string)
 	t.Helper()
 	unsent, send := io.Pipe()
 	go func() {
-		defer send.Close()
+		defer func() { _ = send.Close() }()
 		_, _ = io.WriteString(send, " ")
 		for t.Context().Err() == nil && !slices.ContainsFunc(app.Snapshot().Parts, func(p lifecycle.PartStatus) bool { return p.InFlight > 0 }) {
 			time.Sleep(time.Millisecond)

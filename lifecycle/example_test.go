@@ -1,0 +1,116 @@
+package lifecycle_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+var quiet = lifecycle.Logger(slog.New(slog.DiscardHandler))
+
+func Example() {
+	app := lifecycle.New(quiet)
+	db := lifecycle.Open(app, "db",
+		func(context.Context) (string, error) { return "the database", nil },
+		func(_ context.Context, db string) error { fmt.Println("closing", db); return nil })
+	lifecycle.Open(app, "cache",
+		func(ctx context.Context) (string, error) { return "a cache of " + db.Get(ctx), nil },
+		func(_ context.Context, cache string) error { fmt.Println("closing", cache); return nil },
+		lifecycle.After(db))
+
+	// A program would call app.Main, and leave the rest to a signal.
+	if err := app.Start(context.Background()); err != nil {
+		fmt.Println(err)
+	}
+	fmt.Println("exit code", app.Shutdown().ExitCode())
+	// Output:
+	// closing a cache of the database
+	// closing the database
+	// exit code 0
+}
+
+func ExampleApp_Run() {
+	app := lifecycle.New(quiet)
+	app.OnClose("db", func(context.Context) error { return errors.New("still in use") })
+	app.Stop(errors.New("new configuration"))
+
+	report := app.Run(context.Background())
+	fmt.Println(report.Cause)
+	fmt.Println(report.Err())
+	// Output:
+	// new configuration
+	// close db: still in use
+}
+
+func ExampleApp_Worker() {
+	queue := make(chan string)
+	app := lifecycle.New(quiet)
+	app.Worker("consumer", func(ctx context.Context) error {
+		for {
+			select {
+			case item := <-queue:
+				app.Stop(nil) // Even a stop now leaves time for the item in hand.
+				fmt.Println("handling", item, "with error", lifecycle.UntilCut(ctx).Err())
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	go func() { queue <- "tea" }()
+	app.Run(context.Background())
+	// Output: handling tea with error <nil>
+}
+
+func ExampleApp_Every() {
+	app := lifecycle.New(quiet)
+	app.Every("sweep", time.Hour, func(context.Context) error {
+		fmt.Println("the first run comes with readiness")
+		app.Stop(nil)
+		return nil
+	})
+	app.Run(context.Background())
+	// Output: the first run comes with readiness
+}
+
+func ExampleApp_Check() {
+	app := lifecycle.New(quiet)
+	app.Check("search", func(context.Context) error { return errors.New("no route") }, lifecycle.Optional())
+	if err := app.Start(context.Background()); err != nil {
+		fmt.Println(err)
+	}
+	defer app.Shutdown()
+	for now := range app.Watch(context.Background()) {
+		if now.Degraded {
+			fmt.Println("ready:", now.Ready, "search:", now.Parts[0].Err)
+			break
+		}
+	}
+	// Output: ready: true search: no route
+}
+
+func ExampleGo() {
+	app := lifecycle.New(quiet)
+	app.OnClose("db", func(context.Context) error { fmt.Println("pool closed"); return nil })
+	app.Worker("signup", func(ctx context.Context) error {
+		defer app.Stop(nil)
+		return lifecycle.Go(ctx, "welcome email", func(context.Context) error {
+			time.Sleep(10 * time.Millisecond)
+			fmt.Println("email sent")
+			return nil
+		})
+	})
+	app.Run(context.Background())
+	// Output:
+	// email sent
+	// pool closed
+}
+
+func ExamplePlatformLimit() {
+	app := lifecycle.New(lifecycle.GracePeriod(time.Minute), lifecycle.PlatformLimit(30*time.Second))
+	fmt.Println(app.MaxShutdown())
+	// Output: 29.5s
+}
