@@ -117,7 +117,7 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 		sent = resp.GetStatus()
 		return stream.Send(resp)
 	}
-	for now := range h.app.Watch(lifecycle.UntilDrain(h.part.Attach(stream.Context()))) {
+	for now := range link.Watch(lifecycle.UntilDrain(h.part.Attach(stream.Context())), h.app) {
 		if err := send(now); err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func listen(t testing.TB) net.Listener {
 func wantClean(t *testing.T, report *lifecycle.Report) {
 	t.Helper()
 	if report.ExitCode() != 0 || slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Phase == lifecycle.PhaseForce }) {
-		t.Errorf("%s%v", report.Timeline(), report)
+		t.Errorf("%v", report)
 	}
 }
 

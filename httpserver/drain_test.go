@@ -201,7 +201,7 @@ func TestCutResponseNeverLooksComplete(t *testing.T) {
 }
 
 func TestZeroForceLimitIsCleanWithNoWork(t *testing.T) {
-	s := start(t, httpserver.New(&http.Server{}), lifecycle.GracePeriod(50*time.Millisecond), lifecycle.ForceTimeout(0))
+	s := start(t, httpserver.New(&http.Server{}), lifecycle.GracePeriod(50*time.Millisecond), lifecycle.Timeout(lifecycle.PhaseForce, 0))
 	s.dial().send(get[:5])
 	must(t, s.Stop().Err())
 }

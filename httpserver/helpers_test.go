@@ -71,7 +71,7 @@ func (s *site) wantClean() *lifecycle.Report {
 	s.t.Helper()
 	report := s.Stop()
 	if report.ExitCode() != 0 || slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Phase == lifecycle.PhaseForce }) {
-		s.t.Errorf("%s%v", report.Timeline(), report)
+		s.t.Errorf("%v", report)
 	}
 	return report
 }

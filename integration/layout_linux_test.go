@@ -43,10 +43,15 @@ func outsideModule(t *testing.T) string {
 	dir := t.TempDir()
 	root, err := filepath.Abs("..")
 	must(t, err)
-	for _, name := range []string{"go.mod", "go.sum"} {
-		text, err := os.ReadFile(filepath.Join(root, "examples", name))
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(dir, name), text, 0o600))
+	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -mod=mod")
+	for name, sources := range map[string][]string{"go.mod": {"examples/go.mod"}, "go.sum": {"go.sum", "examples/go.sum"}} {
+		var joined []byte
+		for _, source := range sources {
+			text, err := os.ReadFile(filepath.Join(root, source))
+			must(t, err)
+			joined = append(joined, text...)
+		}
+		must(t, os.WriteFile(filepath.Join(dir, name), joined, 0o600))
 	}
 	goCommand(t, dir, "mod", "edit", "-module", "example.com/outside", "-replace", module+"="+root)
 	return dir

@@ -128,7 +128,7 @@ func TestPostgres(t *testing.T) {
 	})
 
 	t.Run("a connection that is never returned", func(t *testing.T) {
-		app := lifecycle.New(lifecycle.CloseTimeout(500*time.Millisecond), lifecycle.Logger(slog.New(slog.DiscardHandler)))
+		app := lifecycle.New(lifecycle.Timeout(lifecycle.PhaseClose, 500*time.Millisecond), lifecycle.Logger(slog.New(slog.DiscardHandler)))
 		pool := lifecycle.Open(app, "db",
 			func(ctx context.Context) (*pgxpool.Pool, error) { return pgxpool.New(ctx, db.url) },
 			func(_ context.Context, p *pgxpool.Pool) error { p.Close(); return nil })

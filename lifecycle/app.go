@@ -69,6 +69,7 @@ func New(opts ...Option) *App {
 	a.controls.Refuse = func(err error) {
 		a.beforeLaunch(func() { a.refusals = append(a.refusals, err) })
 	}
+	a.controls.NextChange = a.nextChange
 	a.ready = newLatch(context.Background())
 	a.stopping = newLatch(context.WithValue(context.Background(), link.ControlsKey, &a.controls))
 	a.draining = newLatch(context.Background())

@@ -13,7 +13,7 @@ var errUnchecked = errors.New("not checked yet")
 
 // Check adds a health check, as a part of its own. It runs in the background from
 // when its dependencies are up until the run begins, so probes cost nothing: see
-// [CheckInterval] and [CheckTimeout]. Runs never overlap, and one that hangs or
+// [CheckTiming]. Runs never overlap, and one that hangs or
 // panics has failed.
 //
 // The app is not ready until the check has passed, nor while it fails. If it is
@@ -27,18 +27,6 @@ func (a *App) Check(name string, check func(context.Context) error, opts ...Part
 	}))
 	a.add(p)
 	return p
-}
-
-// Check is [App.Check] for the part's value. The check depends on the part, and is
-// optional if that is. The order of its arguments lets a method such as
-// (*sql.DB).PingContext serve as one.
-func (h *Handle[T]) Check(name string, check func(T, context.Context) error, opts ...PartOption) Part {
-	ofValue := PartOption{func(p *part) {
-		p.need(check != nil)
-		p.dependOn(h)
-		p.optional = h.part.optional
-	}}
-	return h.part.app.Check(name, func(ctx context.Context) error { return check(h.value, ctx) }, append([]PartOption{ofValue}, opts...)...)
 }
 
 func (p *part) keepChecking(ctx context.Context, check func(context.Context) error) {

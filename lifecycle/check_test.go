@@ -19,10 +19,6 @@ func (r *rig) wantHealth(ready, degraded bool) {
 	}
 }
 
-func checkOf(f action) func(string, context.Context) error {
-	return func(_ string, ctx context.Context) error { return f(ctx) }
-}
-
 func TestCheckFailsAndRecovers(t *testing.T) {
 	for _, optional := range []bool{false, true} {
 		for name, fault := range map[string]action{"error": failBoom, "panic": panicBoom, "slow": works(time.Hour)} {
@@ -33,12 +29,12 @@ func TestCheckFailsAndRecovers(t *testing.T) {
 					if optional {
 						opts = append(opts, Optional())
 					}
-					r.pool("db", succeed, succeed).Check("ping", checkOf(func(ctx context.Context) error {
+					r.Check("ping", func(ctx context.Context) error {
 						if down.Load() {
 							return fault(ctx)
 						}
 						return works(100 * time.Millisecond)(ctx)
-					}), opts...)
+					}, opts...)
 					r.mustStart()
 					r.wantHealth(optional, false) // not checked yet
 					time.Sleep(100 * time.Millisecond)
@@ -63,7 +59,7 @@ func TestChecksRunInParallelAndProbesRunNone(t *testing.T) {
 		db := r.pool("db", succeed, succeed)
 		var runs atomic.Int32
 		for _, name := range []string{"a", "b", "c"} {
-			db.Check(name, checkOf(func(ctx context.Context) error { runs.Add(1); return works(900 * time.Millisecond)(ctx) }))
+			r.Check(name, func(ctx context.Context) error { runs.Add(1); return works(900 * time.Millisecond)(ctx) }, After(db))
 		}
 		r.mustStart()
 		time.Sleep(900 * time.Millisecond)
@@ -78,7 +74,7 @@ func TestChecksRunInParallelAndProbesRunNone(t *testing.T) {
 
 func TestHungCheckIsNotOverlappedAndDoesNotHoldTheExit(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.pool("db", succeed, succeed).Check("ping", checkOf(func(ctx context.Context) error { r.note("check"); return r.hang(ctx) }))
+		r.Check("ping", func(ctx context.Context) error { r.note("check"); return r.hang(ctx) })
 		r.mustStart()
 		time.Sleep(time.Minute)
 		r.wantNoted("check", "check")
@@ -94,7 +90,7 @@ func TestHungCheckIsNotOverlappedAndDoesNotHoldTheExit(t *testing.T) {
 
 func TestPoolClosesAfterTheCheckInProgress(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.pool("db", succeed, succeed).Check("ping", checkOf(takes(700*time.Millisecond)))
+		r.Check("ping", takes(700*time.Millisecond), After(r.pool("db", succeed, succeed)))
 		r.mustStart()
 		synctest.Wait()
 		wantExit(t, r.Shutdown(), 0)

@@ -30,7 +30,8 @@ type config struct {
 	reporter           func(Failure)
 	terminationLog     string
 
-	shortened error // the warning, if the grace period was made to fit
+	faults    []error // in the options
+	shortened error   // the warning, if the grace period was made to fit
 }
 
 // A limit is one duration in a config, with the two names that set it.
@@ -42,14 +43,14 @@ type limit struct {
 
 func (c *config) limits() []limit {
 	return []limit{
-		{"StartTimeout", "LASTCALL_START_TIMEOUT", &c.start, false},
+		{"Timeout of PhaseStartup", "LASTCALL_START_TIMEOUT", &c.start, false},
 		{"PreStopDelay", "LASTCALL_PRE_STOP_DELAY", &c.preStop, true},
 		{"GracePeriod", "LASTCALL_GRACE_PERIOD", &c.grace, true},
-		{"ForceTimeout", "LASTCALL_FORCE_TIMEOUT", &c.force, true},
-		{"CloseTimeout", "LASTCALL_CLOSE_TIMEOUT", &c.close, true},
-		{"FlushTimeout", "LASTCALL_FLUSH_TIMEOUT", &c.flush, true},
-		{"CheckInterval", "LASTCALL_CHECK_INTERVAL", &c.checkInterval, false},
-		{"CheckTimeout", "LASTCALL_CHECK_TIMEOUT", &c.checkTimeout, false},
+		{"Timeout of PhaseForce", "LASTCALL_FORCE_TIMEOUT", &c.force, true},
+		{"Timeout of PhaseClose", "LASTCALL_CLOSE_TIMEOUT", &c.close, true},
+		{"Timeout of PhaseFlush", "LASTCALL_FLUSH_TIMEOUT", &c.flush, true},
+		{"CheckTiming interval", "LASTCALL_CHECK_INTERVAL", &c.checkInterval, false},
+		{"CheckTiming timeout", "LASTCALL_CHECK_TIMEOUT", &c.checkTimeout, false},
 		{"PlatformLimit", "LASTCALL_PLATFORM_LIMIT", &c.platform, false},
 	}
 }
@@ -73,7 +74,7 @@ func newConfig(opts []Option) (config, []error) {
 			opt.apply(&c)
 		}
 	}
-	var faults []error
+	faults := c.faults
 	fallbacks := defaults.limits()
 	for i, l := range c.limits() {
 		if err := l.resolve(c.fromEnv); err != nil {
@@ -90,7 +91,7 @@ func newConfig(opts []Option) (config, []error) {
 }
 
 func (l limit) resolve(fromEnv bool) error {
-	source := fmt.Sprintf("%s(%v)", l.option, *l.value)
+	source := fmt.Sprintf("%s is %v", l.option, *l.value)
 	if text := os.Getenv(l.variable); fromEnv && strings.TrimSpace(text) != "" {
 		source = fmt.Sprintf("%s=%.40q", l.variable, text)
 		d, err := time.ParseDuration(tidyDuration(text))

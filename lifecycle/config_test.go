@@ -8,8 +8,13 @@ import (
 )
 
 func TestEveryLimitHasAnOptionAndAVariable(t *testing.T) {
+	timeout := func(phase Phase) func(time.Duration) Option {
+		return func(d time.Duration) Option { return Timeout(phase, d) }
+	}
 	options := []func(time.Duration) Option{
-		StartTimeout, PreStopDelay, GracePeriod, ForceTimeout, CloseTimeout, FlushTimeout, CheckInterval, CheckTimeout, PlatformLimit,
+		timeout(PhaseStartup), PreStopDelay, GracePeriod, timeout(PhaseForce), timeout(PhaseClose), timeout(PhaseFlush),
+		func(d time.Duration) Option { return CheckTiming(d, time.Second) }, func(d time.Duration) Option { return CheckTiming(time.Second, d) },
+		PlatformLimit,
 	}
 	for i, l := range new(config).limits() {
 		t.Run(l.option, func(t *testing.T) {
@@ -23,7 +28,7 @@ func TestEveryLimitHasAnOptionAndAVariable(t *testing.T) {
 				}
 			}
 			_, faults := newConfig([]Option{options[i](-time.Second)})
-			wantText(t, fmt.Sprint(faults), l.option+"(-1s)")
+			wantText(t, fmt.Sprint(faults), l.option+" is -1s")
 		})
 	}
 }
@@ -49,10 +54,15 @@ func TestVariablesAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestZeroThatCannotWorkIsRefused(t *testing.T) {
-	for _, opt := range []Option{StartTimeout(0), CheckInterval(0), CheckTimeout(0), PlatformLimit(0)} {
+	for _, opt := range []Option{Timeout(PhaseStartup, 0), CheckTiming(0, 1), CheckTiming(1, 0), PlatformLimit(0)} {
 		_, faults := newConfig([]Option{opt})
 		wantText(t, fmt.Sprint(faults), "above zero")
 	}
+}
+
+func TestTimeoutOfAPhaseWithNoLimitIsRefused(t *testing.T) {
+	_, faults := newConfig([]Option{Timeout(PhaseRun, time.Second)})
+	wantText(t, fmt.Sprint(faults), `Timeout("run")`)
 }
 
 func TestPlatformLimit(t *testing.T) {

@@ -29,6 +29,7 @@ type Event interface{ event() }
 
 // StepBegan announces a [Step].
 type StepBegan struct {
+	Name  string
 	Phase Phase
 	Part  string // empty for the phase as a whole
 	Start time.Time
@@ -37,6 +38,7 @@ type StepBegan struct {
 // A Step is a phase, or one part's share of it, that has ended. The run and the
 // flush are not steps. A worker's drain may begin during pre-stop.
 type Step struct {
+	Name       string // of its span, such as "drain" or "close db"
 	Phase      Phase
 	Part       string // empty for the phase as a whole
 	Start, End time.Time
@@ -47,15 +49,14 @@ type Step struct {
 	addr net.Addr // what a start bound
 }
 
-// Name returns the name of the step's span, such as "drain" or "close db".
-func (s Step) Name() string {
+func stepName(phase Phase, part string) string {
 	switch {
-	case s.Part == "":
-		return string(s.Phase)
-	case s.Phase == PhaseStartup:
-		return "start " + s.Part
+	case part == "":
+		return string(phase)
+	case phase == PhaseStartup:
+		return "start " + part
 	}
-	return string(s.Phase) + " " + s.Part
+	return string(phase) + " " + part
 }
 
 // HealthChanged says that a part has become healthy or unhealthy or, if Part is

@@ -79,17 +79,15 @@ func ExampleApp_Every() {
 func ExampleApp_Check() {
 	app := lifecycle.New(quiet)
 	app.Check("search", func(context.Context) error { return errors.New("no route") }, lifecycle.Optional())
-	if err := app.Start(context.Background()); err != nil {
-		fmt.Println(err)
-	}
-	defer app.Shutdown()
-	for now := range app.Watch(context.Background()) {
-		if now.Degraded {
-			fmt.Println("ready:", now.Ready, "search:", now.Parts[0].Err)
-			break
+	app.Observe(func(_ context.Context, e lifecycle.Event) error {
+		if change, ok := e.(lifecycle.HealthChanged); ok && change.Part == "search" {
+			fmt.Println("degraded:", app.Snapshot().Degraded, "because:", change.Err)
+			app.Stop(nil)
 		}
-	}
-	// Output: ready: true search: no route
+		return nil
+	})
+	app.Run(context.Background())
+	// Output: degraded: true because: no route
 }
 
 func ExampleGo() {

@@ -7,15 +7,10 @@ import (
 
 // A Handle is a [Part] that has a value.
 type Handle[T any] struct {
+	Part
 	part  *part
 	value T
 }
-
-// Name returns the name that the part was added with.
-func (h *Handle[T]) Name() string { return h.part.name }
-
-// SetHealth pushes the part's health, as described at [Part].
-func (h *Handle[T]) SetHealth(err error) { h.part.SetHealth(err) }
 
 func (h *Handle[T]) node() *part {
 	if h == nil {

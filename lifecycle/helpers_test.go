@@ -172,7 +172,7 @@ func wantExit(t *testing.T, r *Report, code int) {
 func wantFailure(t *testing.T, r *Report, part string, phase Phase, target error) (stack string) {
 	t.Helper()
 	found := slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool {
-		return f.Part != part || f.Phase != phase || !errors.Is(f, target)
+		return f.Part != part || f.Phase != phase || !errors.Is(f.Err, target)
 	})
 	if len(found) != 1 {
 		t.Fatalf("%d failures of %q in %s are %q, want 1:\n%v", len(found), part, phase, target, r)

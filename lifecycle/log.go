@@ -32,7 +32,7 @@ func (a *App) observeBuiltIn() {
 			if !ok {
 				return nil
 			}
-			text := r.String()
+			text := r.summary()
 			text = strings.ToValidUTF8(text[:min(len(text), terminationLogLimit)], "")
 			return os.WriteFile(path, []byte(text), 0o644)
 		})
@@ -82,7 +82,7 @@ func (a *App) logEvent(e Event) {
 			c.log().Info("stopping", "cause", context.Cause(a.stopping))
 		}
 	case Step:
-		c.log().Debug("step ended", "step", e.Name(), "took", e.End.Sub(e.Start))
+		c.log().Debug("step ended", "step", e.Name, "took", e.End.Sub(e.Start))
 		if e.Phase == PhaseStartup && e.addr != nil {
 			c.log().Info("listening", "part", e.Part, "addr", e.addr.String())
 		}

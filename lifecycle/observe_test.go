@@ -21,13 +21,13 @@ func TestObserverHearsEverythingInOrder(t *testing.T) {
 		r.Observe(func(_ context.Context, e Event) error {
 			switch e := e.(type) {
 			case StepBegan:
-				r.note("> +" + Step{Phase: e.Phase, Part: e.Part}.Name())
+				r.note("> +" + e.Name)
 			case Step:
-				r.note("> -" + e.Name())
+				r.note("> -" + e.Name)
 			case HealthChanged:
 				r.note(fmt.Sprint("> ready ", e.Healthy))
 			case Failure:
-				r.note("> " + e.Error())
+				r.note("> " + e.located().Error())
 			case *Report:
 				r.note("> report")
 			}
@@ -116,7 +116,7 @@ func TestTerminationLog(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.pool("db", succeed, func(context.Context) error { return errors.New("x\n" + strings.Repeat("€", 5000)) })
 		r.mustStart()
-		wantText(t, r.Shutdown().Timeline(), "0s, failed")
+		wantText(t, r.Shutdown().String(), "0s, failed")
 	}, TerminationLog(" "+path+" "))
 	message, err := os.ReadFile(path)
 	if err != nil || len(message) > 4096 || len(message) < 4090 || !utf8.Valid(message) {

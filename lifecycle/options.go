@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -11,10 +12,6 @@ import (
 // means no time at all, never a default or no limit.
 type Option struct{ apply func(*config) }
 
-// StartTimeout limits the whole start. The default is one minute. It cannot be
-// zero.
-func StartTimeout(d time.Duration) Option { return Option{func(c *config) { c.start = d }} }
-
 // PreStopDelay is how long the app keeps serving after it has stopped being
 // ready, so that balancers can notice. The default is zero.
 func PreStopDelay(d time.Duration) Option { return Option{func(c *config) { c.preStop = d }} }
@@ -23,26 +20,36 @@ func PreStopDelay(d time.Duration) Option { return Option{func(c *config) { c.pr
 // work. The default is 10 seconds.
 func GracePeriod(d time.Duration) Option { return Option{func(c *config) { c.grace = d }} }
 
-// ForceTimeout is how long work that was cut has to return before it is
-// abandoned. The default is one second.
-func ForceTimeout(d time.Duration) Option { return Option{func(c *config) { c.force = d }} }
+// Timeout limits one of the other phases:
+//
+//   - PhaseStartup, one minute by default and never zero: the whole start.
+//   - PhaseForce, one second: how long work that was cut has to return before it is
+//     abandoned.
+//   - PhaseClose, 5 seconds: all closers together. Each may use what remains, less a
+//     reserve for each later one: 500 ms, or an equal share of half the limit if that
+//     is less.
+//   - PhaseFlush, 2 seconds: logs, telemetry and other observers at the end.
+//
+// For PhasePreStop and PhaseDrain it is [PreStopDelay] and [GracePeriod].
+func Timeout(phase Phase, d time.Duration) Option {
+	return Option{func(c *config) {
+		limit := map[Phase]*time.Duration{
+			PhaseStartup: &c.start, PhasePreStop: &c.preStop, PhaseDrain: &c.grace,
+			PhaseForce: &c.force, PhaseClose: &c.close, PhaseFlush: &c.flush,
+		}[phase]
+		if limit == nil {
+			c.faults = append(c.faults, fmt.Errorf("Timeout(%q): that phase has no limit of its own", phase))
+			return
+		}
+		*limit = d
+	}}
+}
 
-// CloseTimeout limits all closers together. The default is 5 seconds. A closer
-// may use what remains, less a reserve for each later one: 500 ms, or an equal
-// share of half the limit if that is less.
-func CloseTimeout(d time.Duration) Option { return Option{func(c *config) { c.close = d }} }
-
-// FlushTimeout is how long logs, telemetry and other observers have to finish at
-// the end of the run. The default is 2 seconds.
-func FlushTimeout(d time.Duration) Option { return Option{func(c *config) { c.flush = d }} }
-
-// CheckInterval is the pause between two runs of a health check. The default is
-// one second. It cannot be zero.
-func CheckInterval(d time.Duration) Option { return Option{func(c *config) { c.checkInterval = d }} }
-
-// CheckTimeout limits each run of a health check. The default is one second. It
-// cannot be zero.
-func CheckTimeout(d time.Duration) Option { return Option{func(c *config) { c.checkTimeout = d }} }
+// CheckTiming sets the pause between two runs of a health check, and the limit on
+// each run. Both are one second by default, and neither can be zero.
+func CheckTiming(interval, timeout time.Duration) Option {
+	return Option{func(c *config) { c.checkInterval, c.checkTimeout = interval, timeout }}
+}
 
 // PlatformLimit says how long the platform waits between asking the process to
 // stop and killing it. If the run could end less than 500 ms before that, the
@@ -51,7 +58,7 @@ func CheckTimeout(d time.Duration) Option { return Option{func(c *config) { c.ch
 func PlatformLimit(d time.Duration) Option { return Option{func(c *config) { c.platform = d }} }
 
 // FromEnv lets the environment override the time limits, wherever this option
-// stands among the others. Each variable is named after its option:
+// stands among the others. The variables are
 // LASTCALL_START_TIMEOUT, LASTCALL_PRE_STOP_DELAY, LASTCALL_GRACE_PERIOD,
 // LASTCALL_FORCE_TIMEOUT, LASTCALL_CLOSE_TIMEOUT, LASTCALL_FLUSH_TIMEOUT,
 // LASTCALL_CHECK_INTERVAL, LASTCALL_CHECK_TIMEOUT and LASTCALL_PLATFORM_LIMIT.
@@ -76,7 +83,7 @@ func Logger(l *slog.Logger) Option { return Option{func(c *config) { c.logger = 
 // called like an observer: see [App.Observe].
 func Reporter(report func(Failure)) Option { return Option{func(c *config) { c.reporter = report }} }
 
-// TerminationLog writes [Report.String] to the file at path when the run ends,
+// TerminationLog writes the summary from [Report.String] to the file at path when the run ends,
 // cut to the 4,096 bytes that Kubernetes keeps of /dev/termination-log. An empty
 // path writes nothing.
 func TerminationLog(path string) Option { return Option{func(c *config) { c.terminationLog = path }} }

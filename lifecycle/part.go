@@ -74,7 +74,7 @@ func Add[S Server](app *App, name string, server S, opts ...PartOption) *Handle[
 	p.serve(server)
 	p.opened = link.AlreadyServing(server) // It must be drained even if nothing starts.
 	app.add(p)
-	return &Handle[S]{part: p, value: server}
+	return &Handle[S]{Part: p, part: p, value: server}
 }
 
 // Open adds a pool, client or other value that is made during start and closed
@@ -82,7 +82,7 @@ func Add[S Server](app *App, name string, server S, opts ...PartOption) *Handle[
 // has returned. Close is called once, and only if open succeeded; it may be nil.
 func Open[T any](app *App, name string, open func(context.Context) (T, error), close func(context.Context, T) error, opts ...PartOption) *Handle[T] {
 	p := app.newPart(name, kindResource, opts)
-	h := &Handle[T]{part: p}
+	h := &Handle[T]{Part: p, part: p}
 	p.need(open != nil)
 	p.open = func(ctx context.Context) (err error) {
 		h.value, err = open(ctx)

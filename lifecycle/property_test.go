@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/lastcall/lastcall/internal/link"
 )
 
 // A behaviour is what one user function does when it is called.
@@ -146,14 +148,10 @@ func (w *world) drawNode(t *rapid.T, name string) {
 		cut: drawBehaviour(t, "cut"), closer: drawBehaviour(t, "close"), task: drawBehaviour(t, "task"),
 	}
 	var opts []PartOption
-	var checked *Handle[int]
 	for _, dep := range w.nodes {
 		if dep.kind != kindJob && dep.kind != kindCheck && rapid.Bool().Draw(t, "depends") {
 			n.deps, n.optional = append(n.deps, dep), n.optional || dep.optional
 			opts = append(opts, After(dep.part))
-			if h, ok := dep.part.(*Handle[int]); ok {
-				checked = h
-			}
 		}
 	}
 	if n.optional {
@@ -164,17 +162,16 @@ func (w *world) drawNode(t *rapid.T, name string) {
 		opts = append(opts, StopLast())
 	}
 	task := func(ctx context.Context) error { return n.call(ctx, "task", n.task) }
-	switch {
-	case n.kind == kindServer:
+	switch n.kind {
+	case kindServer:
 		n.part = Add(w.app, name, n, opts...)
-	case n.kind == kindWorker:
+	case kindWorker:
 		n.part = w.app.Worker(name, task, opts...)
-	case n.kind == kindJob:
+	case kindJob:
 		n.part = w.app.Every(name, 2*time.Second, task, opts...)
-	case n.kind == kindCheck && checked != nil:
-		n.part = checked.Check(name, func(_ int, ctx context.Context) error { return task(ctx) }, opts...)
+	case kindCheck:
+		n.part = w.app.Check(name, task, opts...)
 	default:
-		n.kind = kindResource
 		n.part = Open(w.app, name, func(ctx context.Context) (int, error) { return 0, n.call(ctx, "start", n.start) },
 			func(ctx context.Context, _ int) error { return n.call(ctx, "close", n.closer) }, opts...)
 	}
@@ -199,7 +196,7 @@ func (w *world) observe(_ context.Context, e Event) error {
 }
 
 func (w *world) watchReadiness() {
-	for now := range w.app.Watch(context.Background()) {
+	for now := range link.Watch(context.Background(), w.app) {
 		w.mu.Lock()
 		for _, n := range w.nodes {
 			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource) {
@@ -221,9 +218,9 @@ func checkPromises(t *rapid.T) {
 		return rapid.SampledFrom(choices).Draw(t, label)
 	}
 	w := &world{app: New(Logger(slog.New(slog.DiscardHandler)),
-		StartTimeout(limit("start", time.Minute, 2*time.Second)), PreStopDelay(limit("delay", 0, time.Second)),
-		GracePeriod(limit("grace", 5*time.Second, time.Second, 0)), ForceTimeout(limit("force", time.Second, 10*time.Millisecond, 0)),
-		CloseTimeout(limit("close", 5*time.Second, time.Second)), FlushTimeout(limit("flush", 2*time.Second, time.Second)),
+		Timeout(PhaseStartup, limit("start", time.Minute, 2*time.Second)), PreStopDelay(limit("delay", 0, time.Second)),
+		GracePeriod(limit("grace", 5*time.Second, time.Second, 0)), Timeout(PhaseForce, limit("force", time.Second, 10*time.Millisecond, 0)),
+		Timeout(PhaseClose, limit("close", 5*time.Second, time.Second)), Timeout(PhaseFlush, limit("flush", 2*time.Second, time.Second)),
 	)}
 	for i := range rapid.IntRange(1, 8).Draw(t, "parts") {
 		w.drawNode(t, fmt.Sprint("p", i))
@@ -278,7 +275,7 @@ func (w *world) judge(report *Report) {
 		w.violate("phases %q", w.phases)
 	}
 	abandoned := func(n *node) bool {
-		return slices.ContainsFunc(report.Failures, func(f Failure) bool { return f.Part == n.name && errors.Is(f, ErrAbandoned) })
+		return slices.ContainsFunc(report.Failures, func(f Failure) bool { return f.Part == n.name && errors.Is(f.Err, ErrAbandoned) })
 	}
 	for _, pair := range w.overlaps {
 		if !abandoned(pair[0]) {

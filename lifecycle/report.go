@@ -15,7 +15,7 @@ type Report struct {
 	// Reason is what began the run: "signal", "context", "call" or "failure".
 	Reason string
 	// Cause names the signal, or is the context's cause, the error given to
-	// [App.Stop] or the [Failure]. It is [ErrStopping] if none was given.
+	// [App.Stop] or the failure. It is [ErrStopping] if none was given.
 	Cause error
 	// Forced says that work was cut, other than on a part that stops last.
 	Forced bool
@@ -40,13 +40,8 @@ type Failure struct {
 	Stack string // of a panic, or of where an abandoned step is stuck
 }
 
-// Error returns the phase, the part and the text of Err.
-func (f Failure) Error() string {
-	return fmt.Sprintf("%s: %v", Step{Phase: f.Phase, Part: f.Part}.Name(), f.Err)
-}
-
-// Unwrap returns f.Err.
-func (f Failure) Unwrap() error { return f.Err }
+// located returns f.Err with the phase and the part in front.
+func (f Failure) located() error { return fmt.Errorf("%s: %w", stepName(f.Phase, f.Part), f.Err) }
 
 // Work is a request, call or task that was cut. It never holds a query string.
 type Work struct {
@@ -83,7 +78,7 @@ func joinFatal(failures []Failure) error {
 	var errs []error
 	for _, f := range failures {
 		if f.Fatal {
-			errs = append(errs, f)
+			errs = append(errs, f.located())
 		}
 	}
 	return errors.Join(errs...)
@@ -98,8 +93,12 @@ func (r *Report) ExitCode() int {
 	return 0
 }
 
-// String sums the run up, the most important line first, and leaves out stacks.
-func (r *Report) String() string {
+// String sums the run up, the most important line first, and then draws it as a
+// timeline with a bar for each step. It leaves out stacks. The layout is for people
+// and may change.
+func (r *Report) String() string { return r.summary() + "\n" + r.timeline() }
+
+func (r *Report) summary() string {
 	var b strings.Builder
 	outcome := "stopped cleanly"
 	if r.Forced {
@@ -111,7 +110,7 @@ func (r *Report) String() string {
 	list := func(fatal bool, label string) {
 		for _, f := range r.Failures {
 			if f.Fatal == fatal {
-				fmt.Fprintf(&b, "%s: %s\n", label, oneLine(f))
+				fmt.Fprintf(&b, "%s: %s\n", label, oneLine(f.located()))
 			}
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/link"
 )
 
 func TestPhasesInOrder(t *testing.T) {
@@ -28,7 +30,7 @@ func TestPhasesInOrder(t *testing.T) {
 		r.wantAt("close db", 13100*time.Millisecond)
 		var names []string
 		for _, s := range report.Steps {
-			names = append(names, s.Name())
+			names = append(names, s.Name)
 		}
 		want := []string{"start db", "start api", "startup", "pre-stop", "drain api", "drain", "force api", "force", "close db", "close", "shutdown"}
 		if !slices.Equal(names, want) {
@@ -258,7 +260,7 @@ func TestCutWorkIsNamedUpToALimit(t *testing.T) {
 		}
 		wantText(t, last.Stack, "(*rig).hang")
 		wantText(t, report.String(), "stopped by force in 11s", `abandoned: api: follow-up stub\nborn after 10s`, "cut: 8 more")
-		wantText(t, report.Timeline(), "force api", "1s, 40 cut")
+		wantText(t, report.String(), "force api", "1s, 40 cut")
 	})
 }
 
@@ -285,7 +287,7 @@ func TestWatchEndsWithTheRun(t *testing.T) {
 		r.pool("db", takes(time.Second), takes(time.Second))
 		var phases []Phase
 		go func() {
-			for now := range r.Watch(t.Context()) {
+			for now := range link.Watch(t.Context(), r.App) {
 				if now.Phase == PhaseStartup || now.Phase == PhaseRun || now.Phase == PhaseClose {
 					phases = append(phases, now.Phase)
 				}

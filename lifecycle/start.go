@@ -19,7 +19,7 @@ func (a *App) startup(ctx context.Context) {
 		for _, f := range refusals {
 			a.fail(f)
 		}
-		a.stop(reasonFailure, refusals[0])
+		a.stop(reasonFailure, refusals[0].located())
 	} else {
 		if a.cfg.shortened != nil {
 			a.fail(Failure{Phase: PhaseStartup, Err: a.cfg.shortened})
@@ -215,7 +215,7 @@ func (p *part) die(phase Phase, err error) {
 	f := Failure{Part: p.name, Phase: phase, Err: err, Fatal: !p.optional}
 	p.app.fail(f)
 	if f.Fatal {
-		p.app.stop(reasonFailure, f)
+		p.app.stop(reasonFailure, f.located())
 	}
 }
 

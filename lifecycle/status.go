@@ -1,10 +1,6 @@
 package lifecycle
 
-import (
-	"context"
-	"iter"
-	"net"
-)
+import "net"
 
 // A Snapshot is the state of an app and its parts at one moment.
 type Snapshot struct {
@@ -41,35 +37,23 @@ type PartStatus struct {
 	InFlight int
 }
 
-// Snapshot returns the present state. It runs no checks.
+// Snapshot returns the present state. It runs no checks. To hear of changes, see
+// [App.Observe].
 func (a *App) Snapshot() Snapshot {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.snapshot()
 }
 
-// Watch yields the present state and then the newest after each change, until
-// ctx or the run ends. Changes in quick succession may arrive as one, and a
-// change of InFlight alone is not one.
-func (a *App) Watch(ctx context.Context) iter.Seq[Snapshot] {
-	return func(yield func(Snapshot) bool) {
-		for {
-			a.mu.Lock()
-			if a.status.changed == nil {
-				a.status.changed = make(chan struct{})
-			}
-			now, changed, finished := a.snapshot(), a.status.changed, a.status.finished
-			a.mu.Unlock()
-			if !yield(now) || finished {
-				return
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-		}
+// nextChange returns a channel that is closed when the state next changes, or nil
+// once the run has ended.
+func (a *App) nextChange() <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.status.changed == nil && !a.status.finished {
+		a.status.changed = make(chan struct{})
 	}
+	return a.status.changed
 }
 
 type partState string

@@ -75,7 +75,7 @@ func (a *App) beginUnless(silent bool, phase Phase, part string) *step {
 		s.failuresBefore = len(a.record.failures)
 	}
 	if !silent {
-		a.emit(StepBegan{Phase: phase, Part: part, Start: s.start})
+		a.emit(StepBegan{Name: stepName(phase, part), Phase: phase, Part: part, Start: s.start})
 	}
 	return s
 }
@@ -84,6 +84,7 @@ func (a *App) beginUnless(silent bool, phase Phase, part string) *step {
 // phase takes its error from the fatal failures during it.
 func (s *step) end(result Step) {
 	result.Phase, result.Part, result.Start, result.End = s.phase, s.part, s.start, time.Now()
+	result.Name = stepName(s.phase, s.part)
 	a := s.app
 	a.mu.Lock()
 	defer a.mu.Unlock()

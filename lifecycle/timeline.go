@@ -11,9 +11,7 @@ import (
 
 const timelineWidth = 40
 
-// Timeline draws the run for a terminal, with a bar for each phase and for each
-// part's share of it. The layout is for people and may change.
-func (r *Report) Timeline() string {
+func (r *Report) timeline() string {
 	order := []Phase{PhaseShutdown, PhasePreStop, PhaseDrain, PhaseForce, PhaseClose}
 	steps := slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return !slices.Contains(order, s.Phase) })
 	slices.SortStableFunc(steps, func(x, y Step) int {
@@ -41,7 +39,7 @@ func (r *Report) Timeline() string {
 		from := min(column(s.Start), timelineWidth-1)
 		to := max(column(s.End), from+1)
 		bar := strings.Repeat("·", from) + strings.Repeat("█", to-from) + strings.Repeat("·", timelineWidth-to)
-		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%v%s\n", indent, s.Name(), bar, rounded(s.End.Sub(s.Start)), s.remarks())
+		_, _ = fmt.Fprintf(w, "%s%s\t%s\t%v%s\n", indent, s.Name, bar, rounded(s.End.Sub(s.Start)), s.remarks())
 	}
 	_ = w.Flush() // A strings.Builder cannot fail.
 	return b.String()

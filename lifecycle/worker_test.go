@@ -81,7 +81,7 @@ func TestWorkerDeath(t *testing.T) {
 func TestJobSchedule(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		db := r.pool("db", succeed, succeed)
-		db.Check("ping", func(string, context.Context) error { time.Sleep(500 * time.Millisecond); return nil })
+		r.Check("ping", takes(500*time.Millisecond), After(db))
 		runs := []action{failBoom, panicBoom, works(25 * time.Second), succeed, works(4 * time.Second)}
 		n := 0
 		r.Every("sweep", 10*time.Second, func(ctx context.Context) error {

@@ -77,7 +77,7 @@ func (t *tracing) begin(e lifecycle.StepBegan) {
 	if e.Part != "" {
 		opts = append(opts, trace.WithAttributes(partKey.String(e.Part)))
 	}
-	_, span := t.tracer.Start(parent, lifecycle.Step{Phase: e.Phase, Part: e.Part}.Name(), opts...)
+	_, span := t.tracer.Start(parent, e.Name, opts...)
 	t.spans[stepKey{e.Phase, e.Part}] = span
 }
 

@@ -30,7 +30,7 @@ func newApp() *lifecycle.App {
 	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.PreStopDelay(2*time.Second))
 	db := lifecycle.Open(app, "db", func(context.Context) (int, error) { time.Sleep(time.Second); return 0, nil },
 		func(context.Context, int) error { time.Sleep(time.Second); return errors.New("bad \xff") })
-	db.Check("ping", func(int, context.Context) error { return nil })
+	app.Check("ping", func(context.Context) error { return nil }, lifecycle.After(db))
 	app.Worker("consumer", func(ctx context.Context) error {
 		_ = lifecycle.Go(ctx, "quick", func(context.Context) error { <-ctx.Done(); time.Sleep(time.Second); return nil })
 		<-lifecycle.UntilCut(ctx).Done()

@@ -30,7 +30,7 @@ func newApp() *lifecycle.App {
 	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.TerminationLog(os.Getenv("TERMINATION_LOG")))
 	otel := autoconfig.Attach(app, "orders")
 	db := lifecycle.Open(app, "db", openStore, closeStore)
-	db.Check("db-ping", (*store).ping)
+	app.Check("db-ping", func(ctx context.Context) error { return db.Get(ctx).ping(ctx) }, lifecycle.After(db))
 
 	lifecycle.Add(app, "grpc", grpcserver.Build(func(ctx context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
 		return newGRPCServer(t, db.Get(ctx), otel), nil

@@ -35,7 +35,7 @@ func narrate(app *lifecycle.App, out io.Writer) func(context.Context, lifecycle.
 				_, err = fmt.Fprintf(out, suggestions, addrs["public"], addrs["admin"], addrs["grpc"])
 			}
 		case *lifecycle.Report:
-			_, err = fmt.Fprintf(out, "\n%s\n%s", e.Timeline(), e)
+			_, err = fmt.Fprintf(out, "\n%v", e)
 		}
 		return err
 	}

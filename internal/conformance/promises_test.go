@@ -53,8 +53,8 @@ func TestWorkInFlightFinishesAndAdmissionCloses(t *testing.T) {
 		close(finish)
 		s.must(<-result)
 		report := s.wantClean()
-		if !slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Name() == "drain server" && s.Drained == 1 }) {
-			t.Errorf("want one request drained:\n%s", report.Timeline())
+		if !slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Name == "drain server" && s.Drained == 1 }) {
+			t.Errorf("want one request drained:\n%v", report)
 		}
 	})
 }
@@ -84,7 +84,7 @@ func TestWorkPastTheDeadlineIsCutAndNamed(t *testing.T) {
 			cause <- context.Cause(ctx)
 			time.Sleep(50 * time.Millisecond) // Cleaning up, with the pool.
 			return ctx.Err()
-		}, lifecycle.GracePeriod(100*time.Millisecond), lifecycle.ForceTimeout(ample))
+		}, lifecycle.GracePeriod(100*time.Millisecond), lifecycle.Timeout(lifecycle.PhaseForce, ample))
 		result := s.begin(t.Context(), request{id: "hunter2"})
 		report := s.Stop()
 
@@ -123,7 +123,7 @@ func TestHandlerWhoseClientHasGone(t *testing.T) {
 	t.Run("is abandoned with its stack", func(t *testing.T) {
 		each(t, func(t *testing.T, p protocol) {
 			s := newScene(t, p, func(context.Context, string) error { stuckHere(t.Context().Done()); return nil },
-				lifecycle.GracePeriod(50*time.Millisecond), lifecycle.ForceTimeout(50*time.Millisecond))
+				lifecycle.GracePeriod(50*time.Millisecond), lifecycle.Timeout(lifecycle.PhaseForce, 50*time.Millisecond))
 			hangUp(s)
 			report := s.Stop()
 			if !errors.Is(report.Err(), lifecycle.ErrAbandoned) || len(report.CutWork) != 1 || !s.poolClosed.Load() {

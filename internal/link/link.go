@@ -4,6 +4,7 @@ package link
 
 import (
 	"context"
+	"iter"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -23,7 +24,7 @@ const (
 	AppKey                 // *lifecycle.App
 )
 
-// Controls adjust an app before it starts.
+// Controls reach into an app. Refuse, FreePorts and Hold are for before it starts.
 type Controls struct {
 	// Refuse makes the start fail with err before anything has started.
 	Refuse func(err error)
@@ -32,12 +33,37 @@ type Controls struct {
 	// Hold is called as each phase is about to end. If it returns a channel,
 	// the phase lasts until that is closed.
 	Hold func(phase string) <-chan struct{}
+	// NextChange returns a channel that is closed when the app's state next changes,
+	// or nil once its run has ended.
+	NextChange func() <-chan struct{}
 }
 
 // ControlsOf returns the controls of the app that ctx belongs to.
 func ControlsOf(ctx context.Context) *Controls {
 	c, _ := ctx.Value(ControlsKey).(*Controls)
 	return c
+}
+
+// Watch yields app's snapshot, and then the newest after each change, until ctx or the
+// run ends. It is generic because this package cannot import lifecycle.
+func Watch[S any](ctx context.Context, app interface {
+	Stopping() context.Context
+	Snapshot() S
+},
+) iter.Seq[S] {
+	return func(yield func(S) bool) {
+		for {
+			changed := ControlsOf(app.Stopping()).NextChange()
+			if !yield(app.Snapshot()) || changed == nil {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
 }
 
 // A Part is a server's, worker's or job's view of the run.

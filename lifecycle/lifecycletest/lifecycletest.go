@@ -77,7 +77,7 @@ func (h *Harness) AwaitReady() {
 	}
 	ctx, cancel := context.WithTimeout(h.app.Stopping(), patience)
 	defer cancel()
-	for now := range h.app.Watch(ctx) {
+	for now := range link.Watch(ctx, h.app) {
 		if now.Ready {
 			return
 		}
@@ -125,7 +125,7 @@ func (h *Harness) HoldAt(phase lifecycle.Phase) {
 
 	h.launch()
 	if phase != lifecycle.PhaseStartup {
-		for now := range h.app.Watch(h.app.Stopping()) {
+		for now := range link.Watch(h.app.Stopping(), h.app) {
 			if now.Phase != lifecycle.PhaseStartup {
 				break
 			}
@@ -136,7 +136,7 @@ func (h *Harness) HoldAt(phase lifecycle.Phase) {
 	defer cancel()
 	go func() {
 		defer cancel()
-		for range h.app.Watch(ctx) { // until the run ends
+		for range link.Watch(ctx, h.app) { // until the run ends
 		}
 	}()
 	select {
