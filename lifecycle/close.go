@@ -74,9 +74,7 @@ func (p *part) closer() func(context.Context) error {
 func (p *part) halt(ctx context.Context) error {
 	err := protect(ctx, p.server.StopAdmitting)
 	p.draining.fire(ErrStopping)
-	p.link.Work.Seal()
-	p.cut.fire(ErrCut)
-	err = errors.Join(err, p.server.Cut(ctx))
+	err = errors.Join(err, p.cutOutOfTurn(), p.server.Cut(ctx))
 	if !p.link.Work.Wait(ctx) {
 		return errors.Join(err, ErrAbandoned)
 	}

@@ -66,13 +66,11 @@ func (a *App) force(d *drainer, deadline time.Time) {
 	phase.end(totals)
 }
 
-// listWork closes the part to new work and reports what it still has.
-func (a *App) listWork(p *part) *cut {
-	c := &cut{part: p, step: a.beginUnless(p.kind == kindCheck, PhaseForce, p.name)}
-	set := p.link.Work
+// seal closes the part to new work and lists what it still has.
+func (p *part) seal() *cut {
+	c, set := &cut{part: p}, p.link.Work
 	items := set.Seal()
-	unfinished := p.link.Server().Unfinished
-	if unfinished != nil {
+	if unfinished := p.link.Server().Unfinished; unfinished != nil {
 		items = append(items, unfinished()...)
 	}
 	ages := make(map[*work.Item]time.Duration, len(items))
@@ -85,11 +83,27 @@ func (a *App) listWork(p *part) *cut {
 		method, path := it.Label()
 		c.listed = append(c.listed, Work{Part: p.name, Method: method, Path: path, Age: ages[it]})
 	}
-
-	switch {
-	case c.count > 0:
+	if c.count > 0 {
 		c.err = fmt.Errorf("%d in flight: %w", c.count, ErrCut)
-	case p.kind == kindServer && unfinished == nil && !p.turn.over:
+	}
+	return c
+}
+
+// cutOutOfTurn names and cancels the work of a part that gets no drain.
+func (p *part) cutOutOfTurn() error {
+	c := p.seal()
+	c.record()
+	p.cut.fire(ErrCut)
+	return c.err
+}
+
+// listWork begins the part's force step, and reports what it is about to cut.
+func (a *App) listWork(p *part) *cut {
+	c := p.seal()
+	c.step = a.beginUnless(p.kind == kindCheck, PhaseForce, p.name)
+	switch {
+	case c.err != nil:
+	case p.kind == kindServer && p.link.Server().Unfinished == nil && !p.turn.over:
 		c.err = fmt.Errorf("still draining: %w", ErrCut) // It does not say what it holds.
 	default:
 		return c
@@ -114,15 +128,19 @@ func (c *cut) run(ctx context.Context, ended chan<- *cut) {
 	}
 }
 
-func (c *cut) end() {
+func (c *cut) record() {
 	a := c.app
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.record.cut = append(a.record.cut, c.listed...)
 	a.record.unlisted += c.count - len(c.listed)
 	for _, w := range c.listed {
 		a.emit(w)
 	}
-	a.mu.Unlock()
+}
+
+func (c *cut) end() {
+	c.record()
 	if c.last {
 		c.err = nil // Expected there, so its span shows no error.
 	}

@@ -97,8 +97,7 @@ func (s *starter) launchStep(p *part) {
 // cancelFollowUps ends the work that a start left behind when it failed, since that
 // part gets no drain.
 func (p *part) cancelFollowUps() {
-	p.link.Work.Seal()
-	p.cut.fire(ErrCut)
+	_ = p.cutOutOfTurn() // The start's own error is the one to report.
 	ctx, cancel := context.WithTimeout(context.Background(), p.app.cfg.force)
 	defer cancel()
 	if !p.link.Work.Wait(ctx) {
