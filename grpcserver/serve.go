@@ -47,7 +47,7 @@ func (s *Server) serve(ctx context.Context, part *link.Part, srv *grpc.Server) (
 	if r.tracked {
 		published.Unfinished = r.unfinished
 	} else {
-		part.Warn(errors.New("the server was made without a grpcserver.Tracker, so its drain is weaker: see grpcserver.New"))
+		part.Warn(errors.New("running without a grpcserver.Tracker, so the drain is weaker: make the server with one, and pass the same one to grpcserver.New"))
 	}
 	part.Publish(published)
 	return r, r.listener.Serve(srv.Serve, r.admit, func(err error) { lifecycle.Fail(ctx, err) })

@@ -48,7 +48,7 @@ type PartOption struct{ apply func(*part) }
 
 // After makes a part start after deps and stop before them, and lets it read
 // their values with [Handle.Get]. Since a dependency is added before its
-// dependants, there can be no cycle.
+// dependants, there can be no cycle. Nothing can depend on a job or a check.
 func After(deps ...Part) PartOption {
 	return PartOption{func(p *part) {
 		for _, dep := range deps {
@@ -96,7 +96,8 @@ func Open[T any](app *App, name string, open func(context.Context) (T, error), c
 }
 
 // OnClose adds the closer of something that is open already. It is called once,
-// after the drain, even if the app never started.
+// after the drain, even if the app never started. Unlike deferred calls, closers run
+// in the order added, except that a part closes before those it names in [After].
 func (a *App) OnClose(name string, close func(context.Context) error, opts ...PartOption) Part {
 	p := a.newPart(name, kindResource, opts)
 	p.need(close != nil)
