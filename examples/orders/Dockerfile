@@ -3,9 +3,12 @@
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /orders ./examples/orders
+RUN CGO_ENABLED=0 go build -trimpath -o /orders ./examples/orders && mkdir /empty
 
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# SQLite needs somewhere to write.
+COPY --from=build --chown=65532:65532 /empty /tmp
 COPY --from=build /orders /orders
 USER 65532:65532
 
