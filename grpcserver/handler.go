@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/link"
 )
 
 // Handler serves gRPC and HTTP on one port: gRPC calls go to srv, which gets the
@@ -78,14 +78,20 @@ func (g *gate) close() {
 	g.handler.Wait()
 }
 
-// trackOverHTTP runs the handler of a server that is not a part itself.
+// trackOverHTTP is track for a server that is not a part itself.
 func trackOverHTTP(ctx context.Context, handle func(context.Context)) bool {
-	if g, ok := ctx.Value(gateKey{}).(*gate); ok {
-		if !g.enter() {
-			return false
-		}
-		defer g.handler.Done()
+	g, ok := ctx.Value(gateKey{}).(*gate)
+	part := link.PartOf(ctx)
+	if !ok || part == nil {
+		handle(ctx)
+		return true
 	}
-	handle(ctx)
-	return !errors.Is(context.Cause(ctx), lifecycle.ErrCut)
+	if !g.enter() {
+		return false
+	}
+	defer g.handler.Done()
+	// The request's context has the cause, but grpc-go may see it end and cancel the
+	// call's without one, before the cause has reached that.
+	handle(&call{Context: ctx, part: part})
+	return part.Cut.Err() == nil
 }
