@@ -1,40 +1,73 @@
 package grpcserver
 
 import (
+	"maps"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/lastcall/lastcall/internal/conns"
+	"github.com/lastcall/lastcall/netserver"
 )
 
-// greetingSize is HTTP/2's preface and an empty SETTINGS frame.
-const greetingSize = 24 + 9
-
-type conn = conns.Conn[connState]
-
-type connState struct {
-	usage
-	greeted atomic.Bool // known only if the connection is wrapped
-	stalled atomic.Bool // it seems to hold a reply that flow control keeps back
-
-	// Only the sweeper uses these.
-	atStop            conns.Traffic
-	greetingAtStop    bool
-	busyAt, readingAt time.Time
+// conns tells netserver when each connection's handshake has ended. All that grpc-go shows of a
+// connection is its addresses, so it is found again by the identity of its local one.
+type conns struct {
+	mu          sync.Mutex
+	blind       bool // handshakes cannot be followed: there is no tracker, or addresses are replaced
+	greeting    map[net.Addr]greeting
+	pruneAt     int
+	established map[*conn]struct{}
 }
 
-// admit leaves real sockets bare. grpc-go sets its TCP user timeout, and pools its
-// read buffers, only on those, and credentials may look for a Unix socket.
-func (r *running) admit(accepted net.Conn) net.Conn {
-	r.lastAccept = time.Now()
-	_, isTCP := accepted.(*net.TCPConn)
-	_, isUnix := accepted.(*net.UnixConn)
-	if (isUnix || isTCP && conns.KernelCounts(accepted)) && isSocketAddr(accepted.RemoteAddr()) {
-		r.table.Watch(accepted, accepted.RemoteAddr())
-		return accepted
+type greeting struct {
+	*netserver.Conn
+	detached bool
+}
+
+// A conn is a connection whose handshake has ended.
+type conn struct {
+	greeting
+	called atomic.Bool
+}
+
+type listener struct {
+	net.Listener
+	conns *conns
+}
+
+// Accept hands real sockets over as they are. grpc-go sets its TCP user timeout, and pools its read
+// buffers, only on those, and credentials may look for a Unix socket.
+func (l listener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
 	}
-	return wrapped{r.table.Wrap(accepted), r.calls}
+	c := accepted.(*netserver.Conn)
+	switch c.NetConn().(type) {
+	case *net.TCPConn, *net.UnixConn:
+		socket := c.Detach()
+		l.conns.expect(greeting{c, true})
+		return socket, nil
+	}
+	c.SetState(netserver.StateHandshake)
+	return &wrapped{Conn: c, conns: l.conns}, nil
+}
+
+type wrapped struct {
+	*netserver.Conn
+	conns   *conns
+	greeted atomic.Bool
+}
+
+// SetDeadline sees the handshake end, which is when grpc-go clears its deadline. Any sooner,
+// LocalAddr might block, as it does for the PROXY protocol.
+func (w *wrapped) SetDeadline(t time.Time) error {
+	if t.IsZero() && !w.greeted.Swap(true) {
+		w.Keep()
+		w.conns.expect(greeting{w.Conn, false})
+	}
+	return w.Conn.SetDeadline(t)
 }
 
 // isSocketAddr reports whether addr is a pointer, which tells sockets apart.
@@ -46,36 +79,69 @@ func isSocketAddr(addr net.Addr) bool {
 	return false
 }
 
-type wrapped struct {
-	*conn
-	calls *calls
+func (cs *conns) expect(g greeting) {
+	addr := g.LocalAddr()
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.blind || !isSocketAddr(addr) {
+		return
+	}
+	// Nothing tells of a handshake that has failed.
+	if len(cs.greeting) > cs.pruneAt {
+		maps.DeleteFunc(cs.greeting, func(_ net.Addr, g greeting) bool { return !g.detached || isClosed(g.Conn) })
+		cs.pruneAt = 2*len(cs.greeting) + 64
+	}
+	if cs.greeting[addr] = g; g.detached {
+		g.SetState(netserver.StateHandshake)
+	}
 }
 
-// SetDeadline sees the handshake end, which is when grpc-go clears its deadline. Any
-// sooner, RemoteAddr might block, as it does for the PROXY protocol.
-func (w wrapped) SetDeadline(t time.Time) error {
-	if t.IsZero() && !w.State.greeted.Swap(true) {
-		if addr := w.RemoteAddr(); isSocketAddr(addr) && !w.calls.table.Index(w.conn, addr) {
-			w.calls.ambiguous.Store(true)
+func isClosed(c *netserver.Conn) bool {
+	raw, err := c.SyscallConn()
+	return err != nil || raw.Control(func(uintptr) {}) != nil
+}
+
+// establish returns the connection whose handshake has ended, or nil if it is not known.
+func (cs *conns) establish(local net.Addr) *conn {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	var g greeting
+	if isSocketAddr(local) {
+		g = cs.greeting[local]
+		delete(cs.greeting, local)
+	}
+	if g.Conn == nil {
+		// It may be any of them, so none may be closed as a stalled handshake.
+		for addr, g := range cs.greeting {
+			if g.detached {
+				cs.blind = true
+				g.Keep()
+				delete(cs.greeting, addr)
+			}
 		}
+		return nil
 	}
-	return w.conn.SetDeadline(t)
+	g.Keep()
+	c := &conn{greeting: g}
+	cs.established[c] = struct{}{}
+	return c
 }
 
-// greeting reports whether c is certainly still in its handshake.
-func greeting(c *conn, t conns.Traffic) bool {
-	if !c.Bare() {
-		return !c.State.greeted.Load()
+func (cs *conns) end(c *conn) {
+	cs.mu.Lock()
+	delete(cs.established, c)
+	cs.mu.Unlock()
+	if c.detached {
+		_ = c.Close() // grpc-go has closed the socket already.
 	}
-	return t.Known && (t.Received < greetingSize || t.Sent == 0)
 }
 
-type connUse struct{ called, busy bool }
-
-// usage errs towards "in use" where calls cannot be told apart by connection.
-func (r *running) usage(c *conn) connUse {
-	return connUse{
-		called: !r.tracked || c.State.called.Load() || r.strays.called.Load(),
-		busy:   !r.tracked || c.State.handlers.Load() > 0 || r.strays.handlers.Load() > 0,
+// markAllActive is for when a connection that is still open must have a stream, such as a reply that
+// flow control is holding back.
+func (cs *conns) markAllActive() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for c := range cs.established {
+		c.SetState(netserver.StateActive)
 	}
 }

@@ -9,13 +9,13 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/lastcall/lastcall/internal/link"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // Handler serves gRPC and HTTP on one port: gRPC calls go to srv, which gets the
 // health service, and all other requests to next. Call it in the function given to
 // httpserver.Build, with that function's context, for a server that speaks HTTP/2.
-// The only option that applies is [ServiceHealth].
+// The only options that apply are [ServiceHealth] and [ReadyMethod].
 //
 // The HTTP server drains the calls, and reports them as POST requests. Do not add
 // srv to the app or stop it, since GracefulStop would cut them. Make srv with a
@@ -28,10 +28,14 @@ func Handler(ctx context.Context, srv *grpc.Server, next http.Handler, opts ...O
 	if srv == nil || next == nil {
 		return nil, errors.New("grpcserver.Handler needs a server and a next handler: got nil")
 	}
-	if s.adapter.Address != "" || s.adapter.Listener != nil {
+	if len(s.adapter.Net) > 0 {
 		return nil, errors.New("grpcserver.Handler takes no address or listener")
 	}
-	if err := registerHealth(ctx, srv, s.follows); err != nil {
+	host := lifecycle.HostOf(ctx)
+	if host == nil {
+		return nil, errors.New("the context must come from a part of a lifecycle.App")
+	}
+	if err := s.registerHealth(host, srv, host.Draining().Done()); err != nil {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -71,27 +75,11 @@ func (g *gate) enter() bool {
 	return !g.closed
 }
 
+func (g *gate) leave() { g.handler.Done() }
+
 func (g *gate) close() {
 	g.mu.Lock()
 	g.closed = true
 	g.mu.Unlock()
 	g.handler.Wait()
-}
-
-// trackOverHTTP is track for a server that is not a part itself.
-func trackOverHTTP(ctx context.Context, handle func(context.Context)) bool {
-	g, ok := ctx.Value(gateKey{}).(*gate)
-	part := link.PartOf(ctx)
-	if !ok || part == nil {
-		handle(ctx)
-		return true
-	}
-	if !g.enter() {
-		return false
-	}
-	defer g.handler.Done()
-	// The request's context has the cause, but grpc-go may see it end and cancel the
-	// call's without one, before the cause has reached that.
-	handle(&call{Context: ctx, part: part})
-	return part.Cut.Err() == nil
 }

@@ -2,15 +2,16 @@ package grpcserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -26,34 +27,33 @@ const (
 // which would be a second copy of that state and never ends a Watch.
 type healthService struct {
 	healthpb.UnimplementedHealthServer
-	app  *lifecycle.App
-	part *link.Part
+	app      *lifecycle.App
+	host     *lifecycle.Host
+	goneAway <-chan struct{}
 	// names maps each name to the positions, in a snapshot, of the parts that it
 	// follows. A name that follows readiness has nil.
 	names map[string][]int
 }
 
-// registerHealth takes the context of the part that srv is to run in.
-func registerHealth(ctx context.Context, srv *grpc.Server, follows map[string][]lifecycle.Part) error {
+func (s *Server) registerHealth(host *lifecycle.Host, srv server, goneAway <-chan struct{}) error {
 	services := srv.GetServiceInfo()
+	if _, registered := services[readyService]; s.readyMethod && !registered {
+		registerReadyMethod(srv, host.App())
+	}
 	if _, theirs := services[healthpb.Health_ServiceDesc.ServiceName]; theirs {
-		if len(follows) > 0 {
+		if len(s.follows) > 0 {
 			return fmt.Errorf("ServiceHealth has no effect: the server has its own %s", healthpb.Health_ServiceDesc.ServiceName)
 		}
 		return nil
 	}
-	app, ok := ctx.Value(link.AppKey).(*lifecycle.App)
-	if !ok {
-		return fmt.Errorf("the context must come from a part of a lifecycle.App")
-	}
-	h := &healthService{app: app, part: link.PartOf(ctx), names: map[string][]int{
+	h := &healthService{app: host.App(), host: host, goneAway: goneAway, names: map[string][]int{
 		"": nil, readiness: nil, liveness: nil, healthpb.Health_ServiceDesc.ServiceName: nil,
 	}}
 	for name := range services {
 		h.names[name] = nil
 	}
-	all := app.Snapshot().Parts
-	for name, parts := range follows {
+	all := h.app.Snapshot().Parts
+	for name, parts := range s.follows {
 		if name == "" || name == readiness || name == liveness {
 			return fmt.Errorf("ServiceHealth(%q): that name always follows the app", name)
 		}
@@ -72,9 +72,11 @@ func registerHealth(ctx context.Context, srv *grpc.Server, follows map[string][]
 
 func (h *healthService) status(name string, now lifecycle.Snapshot) *healthpb.HealthCheckResponse {
 	parts, known := h.names[name]
-	serving := name == liveness || now.Ready
-	if parts != nil {
-		serving = now.Serving && !slices.ContainsFunc(parts, func(i int) bool { return !now.Parts[i].Healthy })
+	serving := now.Ready
+	if name == liveness {
+		serving = now.Live
+	} else if parts != nil {
+		serving = now.Serving && !slices.ContainsFunc(parts, func(i int) bool { return !now.Parts[i].Healthy && now.Parts[i].State != "finished" })
 	}
 	switch {
 	case !known:
@@ -105,7 +107,7 @@ func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*hea
 }
 
 func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerStreamingServer[healthpb.HealthCheckResponse]) error {
-	if h.part.Draining.Err() != nil {
+	if h.host.Draining().Err() != nil && !h.replaced() {
 		return errStopping() // A message would reset the client's back-off, and make it spin.
 	}
 	sent := healthpb.HealthCheckResponse_UNKNOWN
@@ -117,10 +119,13 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 		sent = resp.GetStatus()
 		return stream.Send(resp)
 	}
-	for now := range link.Watch(lifecycle.UntilDrain(h.part.Attach(stream.Context())), h.app) {
+	for now := range h.app.Watch(lifecycle.UntilDrain(h.host.Attach(stream.Context()))) {
 		if err := send(now); err != nil {
 			return err
 		}
+	}
+	if h.replaced() {
+		h.awaitDeparture(stream.Context())
 	}
 	if err := stream.Context().Err(); err != nil {
 		return status.FromContextError(err).Err()
@@ -129,4 +134,21 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 		return err
 	}
 	return errStopping()
+}
+
+func (h *healthService) replaced() bool {
+	return errors.Is(context.Cause(h.app.Stopping()), lifecycle.ErrReplaced)
+}
+
+// awaitDeparture lets a client end its Watch itself, as it does on a GOAWAY. If the Watch ended first,
+// the client would take the address for unhealthy, though a successor is serving there.
+func (h *healthService) awaitDeparture(ctx context.Context) {
+	select {
+	case <-h.goneAway:
+	case <-ctx.Done():
+	}
+	select {
+	case <-time.After(min(time.Second, time.Until(h.host.Deadline())/4)):
+	case <-ctx.Done():
+	}
 }

@@ -9,9 +9,10 @@
 //
 // Unless the server has one already, it gets the grpc.health.v1.Health service.
 // The empty name, "readiness" and each registered service are SERVING while the
-// app is ready; see also [ServiceHealth]. The name "liveness" is always SERVING.
+// app is ready; see also [ServiceHealth]. The name "liveness" is SERVING unless a
+// [lifecycle.Liveness] check fails.
 // A Watch hears NOT_SERVING when the run begins, and ends with UNAVAILABLE at the
-// drain.
+// drain. So do the streams of grpc-go's own reflection, health and load report services.
 package grpcserver
 
 import (
@@ -22,8 +23,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lastcall/lastcall/internal/adapter"
-	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/netserver"
 )
 
 // A Server is a [lifecycle.Server] for one [grpc.Server]. The app calls its
@@ -33,13 +34,11 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
-	adopted
-	adapter adapter.Adapter[grpc.Server]
-	tracker *Tracker
-	follows map[string][]lifecycle.Part
+	adapter     adapter.Adapter[server]
+	tracker     *Tracker
+	follows     map[string][]lifecycle.Part
+	readyMethod bool
 }
-
-type adopted = link.Adoption
 
 // An Option configures a [Server]. A *[Tracker] is one.
 type Option interface{ apply(*Server) }
@@ -50,12 +49,32 @@ func (o option) apply(s *Server) { o(s) }
 
 // Address sets where to listen: "host:port", where port 0 picks a free one, or
 // "unix:" and a path.
-func Address(address string) Option { return option(func(s *Server) { s.adapter.Address = address }) }
+func Address(address string) Option {
+	if address == "" {
+		return Net()
+	}
+	return Net(netserver.Address(address))
+}
 
 // Listener serves on l, in place of any address, and closes it at the drain. Its
-// queue is left alone, as the next process may share the socket. For TLS, give a
-// plain listener and use [grpc.Creds].
-func Listener(l net.Listener) Option { return option(func(s *Server) { s.adapter.Listener = l }) }
+// queue is left alone, as the next process may share the socket: if none does, add
+// [netserver.Exclusive]. For TLS, give a plain listener and use [grpc.Creds].
+func Listener(l net.Listener) Option {
+	if l == nil {
+		return Net()
+	}
+	return Net(netserver.Listener(l))
+}
+
+// Net gives the options of package netserver, such as a wrapper for the listener.
+func Net(opts ...netserver.Option) Option {
+	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, opts...) })
+}
+
+// ReadyMethod adds the method /lastcall.Health/Ready, for balancers such as AWS's ALB that read only
+// a call's status code. That is OK while the app is ready, and UNAVAILABLE otherwise. It takes any
+// request message, or none.
+func ReadyMethod() Option { return option(func(s *Server) { s.readyMethod = true }) }
 
 // ServiceHealth makes the health of one service follow the given parts, usually
 // checks, in place of the app's readiness. It is SERVING while the app has
@@ -80,10 +99,28 @@ func New(srv *grpc.Server, opts ...Option) *Server {
 // dependencies are up. The function should make it with the tracker that it is
 // given. It may block, and may pass its context to [lifecycle.Handle.Get].
 func Build(build func(context.Context, *Tracker) (*grpc.Server, error), opts ...Option) *Server {
+	return BuildCustom(build, opts...)
+}
+
+// BuildCustom is like [Build], for a type that stands in for [grpc.Server], such as the one in
+// grpc-go's package xds. It needs that type's methods Serve, GracefulStop, Stop, RegisterService and
+// GetServiceInfo. Make it with [Tracker.ServerOptions].
+func BuildCustom[S interface {
+	comparable
+	server
+}](build func(context.Context, *Tracker) (S, error), opts ...Option,
+) *Server {
 	s := configure(opts)
 	s.adapter.Serve, s.adapter.Adopt = s.serve, s.adopt
 	if build != nil {
-		s.adapter.Make = func(ctx context.Context) (*grpc.Server, error) { return build(ctx, s.tracker) }
+		s.adapter.Make = func(ctx context.Context) (server, error) {
+			var none S
+			srv, err := build(ctx, s.tracker)
+			if srv == none {
+				return nil, err
+			}
+			return srv, err
+		}
 	}
 	return s
 }
@@ -105,23 +142,21 @@ func configure(opts []Option) *Server {
 // with a [Tracker], and the server's death goes unseen.
 func Adopt(srv *grpc.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adopted, s.adapter.Serve = true, nil
+	s.adapter.Serve = nil
 	return s
-}
-
-func (s *Server) adopt(part *link.Part, srv *grpc.Server) adapter.Running {
-	s.tracker.target.CompareAndSwap(nil, newCalls(part))
-	return adapter.Adopted(func(context.Context) error { srv.GracefulStop(); return nil }, srv.Stop)
 }
 
 // Addr returns the address that the server is bound to. It is nil before the
 // start, and for an adopted server.
 func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
 
+// AlreadyServing reports whether the server came from [Adopt]. See [lifecycle.Server].
+func (s *Server) AlreadyServing() bool { return s != nil && s.adapter.Serve == nil }
+
 // Start makes the server, binds it and returns once it is accepting.
 func (s *Server) Start(ctx context.Context) error { return s.adapter.Start(ctx) }
 
-// StopAdmitting closes the listener and tells the clients to go away.
+// StopAdmitting turns new clients away. The others are told to go away once every handshake has ended.
 func (s *Server) StopAdmitting(ctx context.Context) error { return s.adapter.StopAdmitting(ctx) }
 
 // Drain waits until every connection has closed and every handler has returned.

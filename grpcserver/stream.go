@@ -3,6 +3,7 @@ package grpcserver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,22 +32,39 @@ func EndAtDrain(methods ...string) grpc.StreamServerInterceptor {
 		if len(methods) > 0 && !slices.Contains(methods, info.FullMethod) {
 			return handler(srv, ss)
 		}
-		s := &drainingStream{streamWithContext{ss, lifecycle.UntilDrain(ss.Context())}, info}
-		err := handler(srv, s)
-		// A handler that saw its context end and returned nil has not sent everything.
-		interrupted := err == nil && info.IsServerStream ||
-			errors.Is(err, context.Canceled) || errors.Is(err, lifecycle.ErrStopping) || status.Code(err) == codes.Canceled
-		if interrupted && s.draining() {
-			return errStopping()
-		}
-		return err
+		return endAtDrain(srv, ss, info, handler)
 	}
 }
 
+// neverEnds reports whether method is a stream of one of grpc-go's own services, which a client may
+// keep open for as long as it likes.
+func neverEnds(method string) bool {
+	return strings.HasPrefix(method, "/grpc.reflection.") || method == "/grpc.health.v1.Health/Watch" ||
+		method == "/xds.service.orca.v3.OpenRcaService/StreamCoreMetrics"
+}
+
+func endAtDrain(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if _, ours := srv.(*healthService); ours {
+		return handler(srv, ss) // It ends by itself, after its last word.
+	}
+	s := &drainingStream{ss, lifecycle.UntilDrain(ss.Context()), info}
+	err := handler(srv, s)
+	// A handler that saw its context end and returned nil has not sent everything.
+	interrupted := err == nil && info.IsServerStream ||
+		errors.Is(err, context.Canceled) || errors.Is(err, lifecycle.ErrStopping) || status.Code(err) == codes.Canceled
+	if interrupted && s.draining() {
+		return errStopping()
+	}
+	return err
+}
+
 type drainingStream struct {
-	streamWithContext
+	grpc.ServerStream
+	ctx  context.Context
 	info *grpc.StreamServerInfo
 }
+
+func (s *drainingStream) Context() context.Context { return s.ctx }
 
 func (s *drainingStream) draining() bool {
 	return errors.Is(context.Cause(s.ctx), lifecycle.ErrStopping)
@@ -65,15 +83,39 @@ func (s *drainingStream) RecvMsg(m any) error {
 	if s.draining() {
 		return errStopping()
 	}
-	received := make(chan error, 1)
-	go func() { received <- s.ServerStream.RecvMsg(m) }()
+	received, leave := make(chan func() error), make(chan struct{})
+	defer close(leave)
+	go s.receive(m, received, leave)
 	select {
-	case err := <-received:
-		return err
+	case result := <-received:
+		return result()
 	case <-s.ctx.Done():
 		if s.draining() {
 			return errStopping()
 		}
-		return <-received // The call itself has ended, so this is prompt.
+		return (<-received)() // The call itself has ended, so this is prompt.
 	}
+}
+
+// receive passes on a function that returns or panics as RecvMsg did, so that a panic in a stream
+// wrapper reaches the handler's goroutine and its recovery interceptor.
+func (s *drainingStream) receive(m any, received chan<- func() error, left <-chan struct{}) {
+	err := errors.New("RecvMsg called runtime.Goexit")
+	defer func() {
+		panicked := recover()
+		result := func() error {
+			if panicked != nil {
+				panic(panicked)
+			}
+			return err
+		}
+		select {
+		case received <- result:
+		case <-left:
+			if host := lifecycle.HostOf(s.ctx); panicked != nil && host != nil {
+				host.Warn(fmt.Errorf("panic in RecvMsg of %s, after the drain had ended it: %v", s.info.FullMethod, panicked))
+			}
+		}
+	}()
+	err = s.ServerStream.RecvMsg(m)
 }

@@ -40,6 +40,7 @@ func ExampleSnapshot() {
 	//   "serving": false,
 	//   "ready": false,
 	//   "degraded": false,
-	//   "parts": []
+	//   "parts": [],
+	//   "live": true
 	// }
 }

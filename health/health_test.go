@@ -80,7 +80,7 @@ func TestSnapshot(t *testing.T) {
 	want := `{"phase":"run","serving":true,"ready":true,"degraded":true,"parts":[` +
 		`{"name":"db","kind":"resource","state":"up","optional":false,"healthy":true,"in_flight":0},` +
 		`{"name":"cache","kind":"resource","state":"up","optional":true,"healthy":false,"in_flight":0},` +
-		`{"name":"web","kind":"server","state":"up","optional":false,"healthy":true,"in_flight":0,"addr":"` + addr + `"}]}`
+		`{"name":"web","kind":"server","state":"up","optional":false,"healthy":true,"in_flight":0,"addr":"` + addr + `"}],"live":true}`
 	if got := strings.Join(strings.Fields(ask(health.Snapshot(app), "GET", "/").Body.String()), ""); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -36,8 +36,8 @@ func newConfig(opts []Option) (c config) {
 // Probes returns a handler for the paths that end in /livez and /readyz, under
 // any prefix.
 //
-// Liveness is always 200: a restart cures neither a failing dependency nor a
-// shutdown. Readiness is 200 while the app is ready, even if degraded, and 503
+// Liveness is 200 unless a [lifecycle.Liveness] check fails: a restart cures neither a failing
+// dependency nor a shutdown. Readiness is 200 while the app is ready, even if degraded, and 503
 // before that and from the moment that the run begins. The body is "ok", or a line
 // for each part if the probe fails or has the parameter "verbose".
 func Probes(app *lifecycle.App, opts ...Option) http.Handler {
@@ -47,7 +47,9 @@ func Probes(app *lifecycle.App, opts ...Option) http.Handler {
 		code, body := http.StatusOK, "ok\n"
 		switch path.Base(r.URL.Path) {
 		case "livez":
-			if verbose {
+			if !app.Snapshot().Live {
+				code, body = http.StatusServiceUnavailable, "[-]a liveness check failed\nlivez check failed\n"
+			} else if verbose {
 				body = "[+]process ok\nlivez check passed\n"
 			}
 		case "readyz":
@@ -79,7 +81,11 @@ func (c config) explain(now lifecycle.Snapshot, stopping bool) string {
 			continue
 		}
 		mark, problem := "-", p.State
-		if p.Err != nil {
+		if p.State == "finished" && p.Err == nil {
+			fmt.Fprintf(&b, "[+]%s finished\n", p.Name)
+			continue
+		}
+		if p.Err != nil && p.State != "retrying" && p.State != "restarting" {
 			problem = "failed"
 		}
 		if p.Optional {
@@ -103,6 +109,7 @@ func (c config) explain(now lifecycle.Snapshot, stopping bool) string {
 
 func readOnly(h http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		lifecycle.MarkProbe(r.Context())
 		w.Header().Set("Cache-Control", "no-store")
 		// HAProxy's checks use OPTIONS unless told otherwise.
 		if r.Method != http.MethodGet && r.Method != http.MethodHead && r.Method != http.MethodOptions {

@@ -13,6 +13,15 @@ type appJSON struct {
 	Ready    bool            `json:"ready"`
 	Degraded bool            `json:"degraded"`
 	Parts    []partJSON      `json:"parts"`
+	Live     bool            `json:"live"`
+	Awaited  []workJSON      `json:"awaited,omitempty"`
+}
+
+type workJSON struct {
+	Part   string  `json:"part"`
+	Method string  `json:"method"`
+	Path   string  `json:"path,omitempty"`
+	Age    float64 `json:"age_seconds"`
 }
 
 type partJSON struct {
@@ -22,6 +31,7 @@ type partJSON struct {
 	Optional bool   `json:"optional"`
 	Healthy  bool   `json:"healthy"`
 	InFlight int    `json:"in_flight"`
+	Restarts int    `json:"restarts,omitempty"`
 	Addr     string `json:"addr,omitempty"`
 	Error    string `json:"error,omitempty"`
 }
@@ -33,9 +43,12 @@ func Snapshot(app *lifecycle.App, opts ...Option) http.Handler {
 	c := newConfig(opts)
 	return readOnly(func(w http.ResponseWriter, _ *http.Request) {
 		now := app.Snapshot()
-		out := appJSON{now.Phase, now.Serving, now.Ready, now.Degraded, make([]partJSON, len(now.Parts))}
+		out := appJSON{now.Phase, now.Serving, now.Ready, now.Degraded, make([]partJSON, len(now.Parts)), now.Live, nil}
+		for _, w := range now.Awaited {
+			out.Awaited = append(out.Awaited, workJSON{w.Part, w.Method, w.Path, w.Age.Seconds()})
+		}
 		for i, p := range now.Parts {
-			out.Parts[i] = partJSON{Name: p.Name, Kind: p.Kind, State: p.State, Optional: p.Optional, Healthy: p.Healthy, InFlight: p.InFlight}
+			out.Parts[i] = partJSON{Name: p.Name, Kind: p.Kind, State: p.State, Optional: p.Optional, Healthy: p.Healthy, InFlight: p.InFlight, Restarts: p.Restarts}
 			if p.Addr != nil {
 				out.Parts[i].Addr = p.Addr.String()
 			}
@@ -43,7 +56,7 @@ func Snapshot(app *lifecycle.App, opts ...Option) http.Handler {
 				out.Parts[i].Error = p.Err.Error()
 			}
 		}
-		body, _ := json.MarshalIndent(out, "", "  ") // Strings, booleans and ints always encode.
+		body, _ := json.MarshalIndent(out, "", "  ") // Strings, booleans and numbers always encode.
 		respond(w, http.StatusOK, "application/json", append(body, '\n'))
 	})
 }

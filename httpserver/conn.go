@@ -2,43 +2,89 @@ package httpserver
 
 import (
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
 
-	"github.com/lastcall/lastcall/internal/conns"
-	"github.com/lastcall/lastcall/internal/work"
+	"github.com/lastcall/lastcall/netserver"
 )
 
-type (
-	conn    = conns.Conn[connState]
-	connKey struct{}
-)
+// prefaceStart tells HTTP/2's preface from every HTTP/1 method.
+const prefaceStart = "PRI"
 
-type connState struct {
-	tls      atomic.Pointer[tls.Conn]
-	last     atomic.Pointer[work.Item] // the newest request, until the connection is idle
-	state    atomic.Int32              // an http.ConnState
-	handlers atomic.Int32
-	served   atomic.Bool
-	http2    atomic.Bool
-	late     atomic.Bool // accepted after Stopping
-	nudged   bool        // the drain has interrupted its read
+// A conn tells netserver what net/http is doing with a connection.
+type conn struct {
+	*netserver.Conn
+	secure *tls.Conn // the one that net/http has, if any
+
+	// Only the goroutine that reads uses these, until the protocol is known.
+	handshake *handshake
+	expected  string // what must still come, for the first bytes to be HTTP/2's preface
+	preface   bool
+
+	detached    bool
+	offersH2C   bool        // an HTTP/1 request has asked to upgrade to HTTP/2
+	established bool        // net/http has begun on HTTP/1 or HTTP/2
+	late        bool        // it turned to HTTP/2 after the GOAWAY
+	served      atomic.Bool // it has carried an HTTP/2 request
 }
 
-func (r *running) admit(accepted net.Conn) net.Conn {
-	var c *conn
-	if _, secure := accepted.(interface{ ConnectionState() tls.ConnectionState }); secure {
-		// The listener does the TLS, and net/http must see that for itself.
-		c = r.table.Watch(accepted, accepted)
-	} else {
-		c = r.table.Wrap(accepted)
-		if accepted = c; r.useTLS {
-			c.ExpectTLS()
-		}
+type connKey struct{}
+
+type listener struct {
+	net.Listener
+	r *running
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
 	}
-	c.State.late.Store(r.part.Stopping.Err() != nil)
-	return accepted
+	c := &conn{Conn: accepted.(*netserver.Conn)}
+	if _, secure := c.NetConn().(interface{ ConnectionState() tls.ConnectionState }); secure && !l.r.useTLS {
+		// The listener does the TLS, and net/http must see that for itself.
+		c.detached = true
+		c.SetState(netserver.StateHandshake)
+		l.r.detached.Store(c.NetConn(), c)
+		return c.Detach(), nil
+	}
+	if l.r.useTLS {
+		c.handshake = new(handshake)
+		c.SetState(netserver.StateHandshake)
+	} else {
+		c.expected = prefaceStart
+		c.SetState(netserver.StateIdle)
+	}
+	return c, nil
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.handshake != nil {
+		return c.readHandshake(p)
+	}
+	n, err := c.Conn.Read(p)
+	if c.expected != "" && n > 0 {
+		c.lookForPreface(p[:min(n, len(c.expected))])
+	}
+	return n, err
+}
+
+func (c *conn) lookForPreface(next []byte) {
+	if string(next) != c.expected[:len(next)] {
+		c.expected = ""
+	} else if c.expected = c.expected[len(next):]; c.expected == "" {
+		c.preface = true
+		c.SetState(netserver.StateHandshake)
+	}
+}
+
+// WriteTo keeps splice for hijacked connections, whose traffic does not matter.
+func (c *conn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, c.NetConn()) }
+
+func (c *conn) speaksHTTP2() bool {
+	return c.preface || c.secure != nil && c.secure.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 // find returns the record of a connection that net/http passed to a hook.
@@ -50,7 +96,9 @@ func (r *running) find(nc net.Conn) *conn {
 	if c, ok := inner.(*conn); ok {
 		return c
 	}
-	return r.table.Find(inner)
+	found, _ := r.detached.Load(inner)
+	c, _ := found.(*conn)
+	return c
 }
 
 // asAccepted unwraps a connection for the user's hooks, which may need its
@@ -64,31 +112,33 @@ func asAccepted(nc net.Conn) net.Conn {
 
 func (r *running) enter(c *conn, state http.ConnState) {
 	switch state {
-	case http.StateIdle:
-		if r.part.Stopping.Err() == nil { // Later it may have to be named.
-			c.State.last.Store(nil)
+	case http.StateActive:
+		if !c.established {
+			if c.established = true; c.speaksHTTP2() {
+				c.Keep()
+				c.late = r.goodbye.missed()
+			}
 		}
-		c.Rest()
+		c.SetState(netserver.StateActive)
+	case http.StateIdle:
+		c.SetState(netserver.StateIdle)
+	case http.StateHijacked:
+		c.Keep()
+		if r.detached.Delete(c.key()); c.preface || c.offersH2C {
+			r.warnH2C()
+		}
 	case http.StateClosed:
-		c.Forget()
+		if c.detached {
+			r.detached.Delete(c.key())
+			_ = c.Close()
+		}
 	}
-	c.State.state.Store(int32(state))
 }
 
-// mustLinger reports whether closing c now could cost its client the end of a
-// response. Before Stopping that is left as net/http has it.
-func (r *running) mustLinger(c *conn) bool {
-	return r.part.Stopping.Err() != nil && r.part.Cut.Err() == nil && stateOf(c) != http.StateHijacked &&
-		(c.State.http2.Load() || c.Traffic().Backlog)
-}
-
-func stateOf(c *conn) http.ConnState { return http.ConnState(c.State.state.Load()) }
-
-func speaksHTTP2(c *conn) bool {
-	if c.State.http2.Load() || c.BeganPreface() {
-		return true
+// key is the connection's key in running.detached, or nil.
+func (c *conn) key() net.Conn {
+	if !c.detached {
+		return nil
 	}
-	// ConnectionState would block during the handshake, which these two rule out.
-	secure := c.State.tls.Load()
-	return secure != nil && (c.Stirred() || stateOf(c) == http.StateIdle) && secure.ConnectionState().NegotiatedProtocol == "h2"
+	return c.NetConn()
 }

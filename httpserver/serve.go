@@ -1,120 +1,91 @@
 package httpserver
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
-	"strings"
+	"sync"
 
 	"github.com/lastcall/lastcall/internal/adapter"
-	"github.com/lastcall/lastcall/internal/conns"
-	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/netserver"
 )
 
 // running is a server that this package is serving.
 type running struct {
-	part     *link.Part
-	listener *conns.Listener
-	table    *conns.Table[connState]
-	useTLS   bool
-	handler  http.Handler
+	*netserver.Server
+	host          *lifecycle.Host
+	stopping, cut context.Context
 
-	// announcer is a copy of the server that never serves. Its Shutdown sends
-	// HTTP/2's GOAWAY and runs the RegisterOnShutdown functions. That of the real
-	// one would also make it drop HTTP/1 requests that are still arriving.
-	announcer *http.Server
+	handler  http.Handler
+	route    func(*http.Request) string // nil if routes are not known
+	useTLS   bool
+	detached sync.Map // the *conn for each connection whose listener does the TLS
+	goodbye  goodbye
+	warnH2C  func()
 
 	cancelRequests context.CancelCauseFunc
 }
 
-func (s *Server) serve(ctx context.Context, part *link.Part, srv *http.Server) (adapter.Running, error) {
-	r := &running{part: part, table: conns.NewTable[connState](), useTLS: srv.TLSConfig != nil}
-	r.table.Linger = r.mustLinger
-	serve := srv.Serve
-	if r.useTLS {
-		config, err := watchHandshakes(srv.TLSConfig)
-		if err != nil {
-			return nil, err
-		}
-		srv.TLSConfig = config
-		serve = func(l net.Listener) error { return srv.ServeTLS(l, "", "") }
-	}
-	if err := rehearse(srv, serve); err != nil {
-		return nil, err
-	}
-	r.announcer = shallowCopy(srv)
-
-	place := s.adapter.Place
-	place.Address = cmp.Or(strings.TrimSpace(place.Address), srv.Addr)
+func (s *Server) serve(ctx context.Context, srv *http.Server) (adapter.Running, error) {
+	host := lifecycle.HostOf(ctx)
+	r := &running{host: host, stopping: host.App().Stopping(), cut: host.Cut(), route: s.route}
+	r.warnH2C = sync.OnceFunc(func() {
+		host.Warn(errors.New("h2c.NewHandler hides its connections from the drain, which will cut them: remove it, and use SetUnencryptedHTTP2 on the server's Protocols"))
+	})
 	var err error
-	if r.listener, err = place.Listen(ctx); err != nil {
-		return nil, err
+	if r.useTLS, err = wantsTLS(srv); err != nil {
+		return nil, lifecycle.Final(err)
 	}
-	r.hook(srv)
-	part.Publish(link.Server{Addr: r.listener.Inner().Addr(), Unfinished: r.unfinished})
-	return r, r.listener.Serve(serve, r.admit, func(err error) { lifecycle.Fail(ctx, err) })
+	if isClosed(srv) {
+		return nil, lifecycle.Final(http.ErrServerClosed)
+	}
+	// Srv is changed only once its port is bound, so that a failure to bind can be retried.
+	r.Server = netserver.New(func(l net.Listener) error {
+		r.hook(srv, l)
+		if r.useTLS {
+			return lifecycle.Final(srv.ServeTLS(listener{l, r}, "", ""))
+		}
+		return lifecycle.Final(srv.Serve(listener{l, r}))
+	}, append([]netserver.Option{netserver.Address(srv.Addr)}, s.adapter.Net...)...)
+	return r, r.Start(ctx)
 }
 
-// rehearse serves a listener that has no connections. That makes srv set up
-// HTTP/2, which the announcer needs, and shows a bad configuration before a port
-// is bound.
-func rehearse(srv *http.Server, serve func(net.Listener) error) error {
-	base := srv.BaseContext
-	srv.BaseContext = nil
-	defer func() { srv.BaseContext = base }()
-	if err := serve(emptyListener{}); !errors.Is(err, net.ErrClosed) {
-		return err
+func wantsTLS(srv *http.Server) (bool, error) {
+	switch c := srv.TLSConfig; {
+	case c == nil:
+		return false, nil
+	case len(c.Certificates) > 0 || c.GetCertificate != nil || c.GetConfigForClient != nil:
+		return true, nil
+	case srv.TLSNextProto["h2"] != nil: // x/net's http2.ConfigureServer made the config.
+		return false, nil
 	}
-	return nil
-}
-
-type emptyListener struct{}
-
-func (emptyListener) Accept() (net.Conn, error) { return nil, net.ErrClosed }
-func (emptyListener) Close() error              { return nil }
-func (emptyListener) Addr() net.Addr            { return &net.TCPAddr{} }
-
-// shallowCopy is safe for a server that is not serving, since its locks are free.
-// A literal could not carry the shutdown functions, which are unexported.
-func shallowCopy[T any](v *T) *T { return new(*v) }
-
-// watchHandshakes returns a config that tells each connection when its handshake
-// ends.
-func watchHandshakes(config *tls.Config) (*tls.Config, error) {
-	next := config.GetConfigForClient
-	if len(config.Certificates) == 0 && config.GetCertificate == nil && next == nil {
-		return nil, errors.New("the server's TLSConfig has no certificate: add one, or leave TLSConfig nil for plain HTTP")
-	}
-	config = config.Clone()
-	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if c, ok := hello.Conn.(*conn); ok {
-			c.HandshakeEndsWith(hello.Context())
-		}
-		if next == nil {
-			return nil, nil
-		}
-		return next(hello)
-	}
-	return config, nil
+	return false, errors.New("the server's TLSConfig has no certificate: add one, or leave TLSConfig nil for plain HTTP")
 }
 
 // hook puts the tracking in front of the user's handler and hooks.
-func (r *running) hook(srv *http.Server) {
+func (r *running) hook(srv *http.Server, l net.Listener) {
 	baseContext, connContext, connState := srv.BaseContext, srv.ConnContext, srv.ConnState
 	if r.handler = srv.Handler; r.handler == nil {
 		r.handler = http.DefaultServeMux
 	}
+	if mux, ok := r.handler.(*http.ServeMux); ok && r.route == nil {
+		r.route = func(req *http.Request) string { _, pattern := mux.Handler(req); return pattern }
+	}
+	if r.useTLS {
+		srv.TLSConfig = watchHandshakes(srv.TLSConfig)
+	}
+	r.goodbye.prepare(srv)
 	srv.Handler = r
 	srv.BaseContext = func(net.Listener) context.Context {
 		ctx := context.Background()
 		if baseContext != nil {
-			ctx = baseContext(r.listener.Inner())
+			ctx = baseContext(l.(interface{ Unwrap() net.Listener }).Unwrap())
 		}
-		ctx, r.cancelRequests = context.WithCancelCause(r.part.Attach(ctx))
+		ctx, r.cancelRequests = context.WithCancelCause(r.host.Attach(ctx))
+		context.AfterFunc(r.cut, func() { r.cancelRequests(context.Cause(r.cut)) })
 		return ctx
 	}
 	srv.ConnContext = func(ctx context.Context, nc net.Conn) context.Context {
@@ -122,8 +93,8 @@ func (r *running) hook(srv *http.Server) {
 			ctx = connContext(ctx, asAccepted(nc))
 		}
 		c := r.find(nc)
-		if secure, ok := nc.(*tls.Conn); ok && c != nil && !c.Bare() {
-			c.State.tls.Store(secure)
+		if c.secure, _ = nc.(*tls.Conn); c.handshake != nil {
+			c.handshake.base = ctx
 		}
 		return context.WithValue(ctx, connKey{}, c)
 	}
@@ -135,4 +106,20 @@ func (r *running) hook(srv *http.Server) {
 			connState(asAccepted(nc), state)
 		}
 	}
+}
+
+func (r *running) StopAdmitting(ctx context.Context) error {
+	err := r.Server.StopAdmitting(ctx)
+	r.goodbye.say()
+	return err
+}
+
+func (r *running) Drain(ctx context.Context) error {
+	defer r.goodbye.stopRepeating()
+	return r.Server.Drain(ctx)
+}
+
+func (r *running) Cut(ctx context.Context) error {
+	r.cancelRequests(lifecycle.ErrCut) // Closing first would cancel them with no cause.
+	return r.Server.Cut(ctx)
 }

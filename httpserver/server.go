@@ -1,11 +1,11 @@
 // Package httpserver runs an [http.Server] as a part of a [lifecycle.App], and
 // drains it without dropping a request.
 //
-// Unlike [http.Server.Shutdown], the drain serves every request whose first byte
-// has arrived, leaves a connection open until it has been quiet for 250 ms,
-// empties the accept queue, and waits for hijacked connections and for handlers
-// whose clients have gone. One race remains, as HTTP/1.1 has no way to close it:
-// a client may reuse a long-idle connection at the instant that it is closed.
+// Unlike [http.Server.Shutdown], the drain serves every request whose first byte has arrived,
+// holds idle connections until their clients have had a chance to be told to leave, empties the
+// accept queue, and waits for hijacked connections and for handlers whose clients have gone. One
+// race remains, as HTTP/1.1 has no way to close it: a client may reuse a long-idle connection as it
+// is being closed. Such requests are counted in [lifecycle.Report].
 package httpserver
 
 import (
@@ -14,8 +14,7 @@ import (
 	"net/http"
 
 	"github.com/lastcall/lastcall/internal/adapter"
-	"github.com/lastcall/lastcall/internal/link"
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/netserver"
 )
 
 // A Server is a [lifecycle.Server] for one [http.Server]. The app calls its
@@ -25,11 +24,9 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
-	adopted
-	adapter adapter.Adapter[http.Server]
+	adapter adapter.Adapter[*http.Server]
+	route   func(*http.Request) string
 }
-
-type adopted = link.Adoption
 
 // An Option configures a [Server].
 type Option interface{ apply(*Server) }
@@ -40,19 +37,41 @@ func (o option) apply(s *Server) { o(s) }
 
 // Address sets where to listen, in place of the server's Addr: "host:port", where
 // port 0 picks a free one, or "unix:" and a path.
-func Address(address string) Option { return option(func(s *Server) { s.adapter.Address = address }) }
+func Address(address string) Option {
+	if address == "" {
+		return Net()
+	}
+	return Net(netserver.Address(address))
+}
 
 // Listener serves on l, in place of any address, and closes it at the drain. Its
-// queue is left alone, as the next process may share the socket. For TLS, give a
-// plain listener and set the server's TLSConfig.
-func Listener(l net.Listener) Option { return option(func(s *Server) { s.adapter.Listener = l }) }
+// queue is left alone, as the next process may share the socket: if none does, add
+// [netserver.Exclusive]. For TLS, give a plain listener and set the server's TLSConfig.
+func Listener(l net.Listener) Option {
+	if l == nil {
+		return Net()
+	}
+	return Net(netserver.Listener(l))
+}
+
+// Net gives the options of package netserver, such as a wrapper for the listener.
+func Net(opts ...netserver.Option) Option {
+	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, opts...) })
+}
+
+// Routes gives the function that finds the route of a request that was cut, such as "GET
+// /orders/{id}". It gets a request with only the method, host and path. It is not needed if the
+// server's Handler is itself a [http.ServeMux].
+func Routes(route func(*http.Request) string) Option {
+	return option(func(s *Server) { s.route = route })
+}
 
 // New runs srv, which must not be in use. It listens on srv.Addr, which takes the
-// forms of [Address], and uses TLS if srv.TLSConfig is set.
+// forms of [Address], and uses TLS if srv.TLSConfig has a certificate.
 //
 // The start replaces srv's Handler, TLSConfig and hooks with wrappers that call
 // the originals. Functions given to RegisterOnShutdown before the start run when
-// the drain begins.
+// the drain begins, and only once if the program calls Shutdown too.
 //
 // Three things differ from a bare server. Hijack returns a wrapper, whose NetConn
 // method gives the accepted connection. [http.MaxBytesReader] still enforces its
@@ -83,11 +102,11 @@ func Build(build func(context.Context) (*http.Server, error), opts ...Option) *S
 // for, [lifecycle.UntilDrain] has no effect, and the server's death goes unseen.
 func Adopt(srv *http.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adopted, s.adapter.Serve = true, nil
+	s.adapter.Serve = nil
 	return s
 }
 
-func adopt(_ *link.Part, srv *http.Server) adapter.Running {
+func adopt(_ context.Context, srv *http.Server) adapter.Running {
 	return adapter.Adopted(srv.Shutdown, func() { _ = srv.Close() })
 }
 
@@ -95,10 +114,13 @@ func adopt(_ *link.Part, srv *http.Server) adapter.Running {
 // start, and for an adopted server.
 func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
 
+// AlreadyServing reports whether the server came from [Adopt]. See [lifecycle.Server].
+func (s *Server) AlreadyServing() bool { return s != nil && s.adapter.Serve == nil }
+
 // Start makes the server, binds it and returns once it is accepting.
 func (s *Server) Start(ctx context.Context) error { return s.adapter.Start(ctx) }
 
-// StopAdmitting closes the listener.
+// StopAdmitting turns new clients away, and sends HTTP/2 clients their GOAWAY.
 func (s *Server) StopAdmitting(ctx context.Context) error { return s.adapter.StopAdmitting(ctx) }
 
 // Drain waits until every connection has closed.
@@ -107,11 +129,3 @@ func (s *Server) Drain(ctx context.Context) error { return s.adapter.Drain(ctx) 
 // Cut cancels the requests' contexts with [lifecycle.ErrCut] and closes every
 // connection.
 func (s *Server) Cut(ctx context.Context) error { return s.adapter.Cut(ctx) }
-
-// EndAtDrain gives h's requests the context of [lifecycle.UntilDrain]. Use it for
-// event streams and long polls, not for requests that should finish.
-func EndAtDrain(h http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h.ServeHTTP(w, r.WithContext(lifecycle.UntilDrain(r.Context())))
-	})
-}

@@ -3,11 +3,9 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"iter"
 	"os"
-	"sync"
 	"time"
-
-	"github.com/lastcall/lastcall/internal/link"
 )
 
 var (
@@ -30,62 +28,29 @@ var (
 // part or an observer after that panics. An App cannot be started again, and
 // its methods are safe for concurrent use.
 type App struct {
-	cfg      config
-	controls link.Controls
-
-	ready, stopping, draining, hurried latch
-
-	settled   chan *part    // parts whose start has returned
-	startOver chan struct{} // closed when startup has ended, well or not
-	done      chan struct{} // closed when report is final
-
-	mu        sync.Mutex
-	launched  bool // parts, observers and refusals no longer change
-	parts     []*part
-	observers []*observer
-	refusals  []error
-	status    status
-	record    record
-	report    *Report
+	cfg     config
+	graph   *graph
+	health  *health
+	journal *journal
+	run     *run
 }
-
-// A latch is a context that is ended on purpose.
-type latch struct {
-	context.Context
-	fire context.CancelCauseFunc
-}
-
-func newLatch(parent context.Context) latch {
-	ctx, cancel := context.WithCancelCause(parent)
-	return latch{ctx, cancel}
-}
-
-func (l latch) fired() bool { return l.Err() != nil }
 
 // New returns an app with no parts. A bad setting is reported when it starts.
 func New(opts ...Option) *App {
-	a := &App{startOver: make(chan struct{}), done: make(chan struct{})}
-	a.cfg, a.refusals = newConfig(opts)
-	a.controls.Refuse = func(err error) {
-		a.beforeLaunch(func() { a.refusals = append(a.refusals, err) })
-	}
-	a.controls.NextChange = a.nextChange
-	a.ready = newLatch(context.Background())
-	a.stopping = newLatch(context.WithValue(context.Background(), link.ControlsKey, &a.controls))
-	a.draining = newLatch(context.Background())
-	a.hurried = newLatch(context.Background())
-	a.status.phase = PhaseStartup
-	a.observeBuiltIn()
+	cfg, faults := newConfig(opts)
+	a := &App{cfg: cfg, graph: &graph{refusals: faults}, journal: new(journal)}
+	a.health = newHealth(a.journal)
+	a.run = newRun(a)
+	observeBuiltIn(a)
 	return a
 }
 
 // Main runs the app like [App.Run], then exits the process with the report's
 // exit code. Deferred functions do not run; give them to [App.OnClose].
 func (a *App) Main() {
-	a.handleSignals() // Never detached, so a late signal cannot change the code.
-	a.launch(context.Background())
-	<-a.done
-	os.Exit(a.report.ExitCode())
+	a.run.handleSignals() // Never detached, so a late signal cannot change the code.
+	a.run.launch(context.Background())
+	os.Exit(a.run.wait().ExitCode())
 }
 
 // Run starts the app, and returns the report once it has stopped. The run
@@ -97,11 +62,10 @@ func (a *App) Main() {
 // standard output or error fails instead of killing the process. Run detaches
 // its signal handlers before it returns.
 func (a *App) Run(ctx context.Context) *Report {
-	defer a.handleSignals()()
-	defer a.stopWith(ctx)()
-	a.launch(ctx)
-	<-a.done
-	return a.report
+	defer a.run.handleSignals()()
+	defer a.run.stopWith(ctx)()
+	a.run.launch(ctx)
+	return a.run.wait()
 }
 
 // Start starts the app and handles no signals. It returns when every part has
@@ -114,14 +78,13 @@ func (a *App) Run(ctx context.Context) *Report {
 // A part that fails later begins the run by itself, so the caller should watch
 // [App.Stopping] as well as its own reasons to call [App.Shutdown].
 func (a *App) Start(ctx context.Context) error {
-	defer a.stopWith(ctx)()
-	a.launch(ctx)
-	<-a.startOver
-	if !a.stopping.fired() {
+	defer a.run.stopWith(ctx)()
+	a.run.launch(ctx)
+	<-a.run.startOver
+	if !a.health.stopping.fired() {
 		return nil
 	}
-	<-a.done
-	if err := a.report.Err(); err != nil {
+	if err := a.run.wait().Err(); err != nil {
 		return err
 	}
 	return ErrStopping
@@ -130,7 +93,7 @@ func (a *App) Start(ctx context.Context) error {
 // Stop begins the shutdown run, unless it has begun, and does not wait, so a
 // handler may call it. The cause, which may be nil, goes into the report and
 // does not make the run a failure; for that see [Fail].
-func (a *App) Stop(cause error) { a.stop(reasonCall, cause) }
+func (a *App) Stop(cause error) { a.health.stop(reasonCall, cause) }
 
 // Shutdown begins the run, unless it has begun, and waits for it. Every caller
 // gets the same report. It takes no context because it ends within
@@ -138,89 +101,69 @@ func (a *App) Stop(cause error) { a.stop(reasonCall, cause) }
 // until it was abandoned: use [App.Stop] there.
 func (a *App) Shutdown() *Report {
 	a.Stop(nil)
-	a.launch(context.Background())
-	<-a.done
-	return a.report
+	a.run.launch(context.Background())
+	return a.run.wait()
 }
 
 // Stopping returns a context that ends when the run begins. From then on the app
-// is not ready. Its [context.Cause] is the report's Cause.
-func (a *App) Stopping() context.Context { return a.stopping.Context }
+// is not ready, unless it was replaced: see [App.HandOver]. Its [context.Cause] is
+// the report's Cause.
+func (a *App) Stopping() context.Context { return a.health.stopping.Context }
 
 // Draining returns a context that ends when the first servers have closed
 // admission. Handlers should use [UntilDrain], which follows their own server.
-func (a *App) Draining() context.Context { return a.draining.Context }
+func (a *App) Draining() context.Context { return a.run.draining.Context }
 
 // MaxShutdown returns the longest time that the run can take: the sum of the
-// pre-stop delay, the grace period and the force, close and flush limits.
-func (a *App) MaxShutdown() time.Duration { return a.cfg.maxShutdown() }
+// longest pre-stop delay, the grace period, the force, close and flush limits and,
+// once there is an announcement, the limit on withdrawing it.
+func (a *App) MaxShutdown() time.Duration {
+	plan, _, _ := a.cfg.plan(a.graph.has(kindAnnouncement))
+	return plan.total()
+}
 
-// Why a run began.
-const (
-	reasonSignal  = "signal"
-	reasonContext = "context"
-	reasonCall    = "call"
-	reasonFailure = "failure"
-)
+// Snapshot returns the present state. It runs no checks. To hear of changes, see
+// [App.Watch] and [App.Observe].
+func (a *App) Snapshot() Snapshot { return a.health.snapshot(a.graph.list()) }
 
-func (a *App) stop(reason string, cause error) {
-	if cause == nil {
-		cause = ErrStopping
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.stopping.fired() {
-		a.record.reason = reason
-		a.stopping.fire(cause)
-		a.statusChanged()
+// Watch yields the present snapshot, and then the newest after each change of phase,
+// readiness or a part's state, until ctx or the run ends. Changes that come faster
+// than the caller takes them collapse into one.
+func (a *App) Watch(ctx context.Context) iter.Seq[Snapshot] {
+	return func(yield func(Snapshot) bool) {
+		for {
+			changed := a.health.nextChange()
+			if !yield(a.Snapshot()) || changed == nil {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
 	}
 }
 
-// stopWith ties the app to ctx until the returned function is called.
-func (a *App) stopWith(ctx context.Context) (release func() bool) {
-	stop := func() { a.stop(reasonContext, context.Cause(ctx)) }
-	if ctx.Err() != nil {
-		stop() // AfterFunc alone would let the first steps begin.
+// Warn reports a fault that concerns no one part and leaves the exit code alone.
+// It does nothing if err is nil.
+func (a *App) Warn(err error) {
+	if err != nil {
+		a.journal.fail(Failure{Phase: a.health.currentPhase(), Err: err})
 	}
-	return context.AfterFunc(ctx, stop)
 }
 
-// launch starts the one goroutine that takes the app through its life.
-func (a *App) launch(ctx context.Context) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.launched {
-		return
+// Refuse makes the start fail with err before any part has started. It is for
+// code that is attached to an app and finds a bad setting. It does nothing if err is
+// nil, and panics once the app has started.
+func (a *App) Refuse(err error) {
+	if err != nil {
+		a.graph.change(func() { a.graph.refusals = append(a.graph.refusals, err) })
 	}
-	a.launched = true
-	a.settled = make(chan *part, len(a.parts))
-	for _, o := range a.observers {
-		go o.deliver(a)
-	}
-	go func() {
-		defer close(a.done)
-		a.startup(context.WithoutCancel(ctx))
-		close(a.startOver)
-		<-a.stopping.Done()
-		a.shutdown()
-	}()
 }
 
-func (a *App) beforeLaunch(change func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.launched {
-		panic("lifecycle: the app has started, so nothing can be added to it")
-	}
-	change()
-}
-
-// hold keeps a phase open for as long as a test asks.
-func (a *App) hold(phase Phase) {
-	if a.controls.Hold == nil {
-		return
-	}
-	if release := a.controls.Hold(string(phase)); release != nil {
-		<-release
-	}
+// WrapContext lets code that is attached to an app add values to the context that
+// each part starts with. The function is called once, as the app starts.
+func (a *App) WrapContext(wrap func(context.Context) context.Context) {
+	a.graph.change(func() { a.run.wrappers = append(a.run.wrappers, wrap) })
 }

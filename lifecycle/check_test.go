@@ -82,7 +82,7 @@ func TestHungCheckIsNotOverlappedAndDoesNotHoldTheExit(t *testing.T) {
 			t.Errorf("status: %v", err)
 		}
 		report := r.Shutdown()
-		r.wantNow(time.Minute + lastChance)
+		r.wantNow(time.Minute + shortestTurn)
 		wantExit(t, report, 0)
 		wantText(t, wantFailure(t, report, "ping", PhaseDrain, ErrAbandoned), "(*rig).hang")
 	})
@@ -124,8 +124,8 @@ func TestManyHungChecksTakeFewStackDumps(t *testing.T) {
 		r.mustStart()
 		time.Sleep(time.Minute)
 		failures := r.Shutdown().Failures
-		if all := len(failures); all != 50 || len(slices.DeleteFunc(failures, func(f Failure) bool { return f.Stack == "" })) != maxStackDumps {
-			t.Errorf("%d are named; want 50, and %d with a stack", all, maxStackDumps)
+		if all := len(failures); all != 50 || slices.ContainsFunc(failures, func(f Failure) bool { return f.Stack == "" }) || r.journal.stacks.dumps != 1 {
+			t.Errorf("%d are named, from %d dumps; want 50, each with a stack, from one", all, r.journal.stacks.dumps)
 		}
 	})
 }

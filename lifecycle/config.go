@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,26 +13,25 @@ import (
 )
 
 const (
-	longestLimit   = 24 * time.Hour
-	platformMargin = 500 * time.Millisecond
-	leastFitGrace  = time.Second
-	noPlatform     = time.Duration(math.MinInt64)
+	longestLimit = 24 * time.Hour
+	noPlatform   = time.Duration(math.MinInt64)
 )
 
 type config struct {
 	start, preStop, grace, force, close, flush time.Duration
 	checkInterval, checkTimeout                time.Duration
+	quiet, preStopMax, streamsOver, withdraw   time.Duration
 	platform                                   time.Duration
 
-	fromEnv            bool
-	signals            []os.Signal
-	ignoreRepeatedTERM bool
-	logger             *slog.Logger
-	reporter           func(Failure)
-	terminationLog     string
+	fromEnv                 bool
+	signals                 []os.Signal
+	ignoreRepeatedTERM      bool
+	logger                  *slog.Logger
+	reporter                func(Failure)
+	terminationLog          string
+	probePaths, probeAgents []string
 
-	faults    []error // in the options
-	shortened error   // the warning, if the grace period was made to fit
+	faults []error // in the options
 }
 
 // A limit is one duration in a config, with the two names that set it.
@@ -52,13 +52,17 @@ func (c *config) limits() []limit {
 		{"CheckTiming interval", "LASTCALL_CHECK_INTERVAL", &c.checkInterval, false},
 		{"CheckTiming timeout", "LASTCALL_CHECK_TIMEOUT", &c.checkTimeout, false},
 		{"PlatformLimit", "LASTCALL_PLATFORM_LIMIT", &c.platform, false},
+		{"PreStopQuiet quiet", "LASTCALL_PRE_STOP_QUIET", &c.quiet, true},
+		{"PreStopQuiet maximum", "LASTCALL_PRE_STOP_MAX", &c.preStopMax, true},
+		{"EndStreamsOver", "LASTCALL_END_STREAMS_OVER", &c.streamsOver, true},
+		{"Timeout of PhaseWithdraw", "LASTCALL_WITHDRAW_TIMEOUT", &c.withdraw, false},
 	}
 }
 
 func defaultConfig() config {
 	return config{
 		start: time.Minute, grace: 10 * time.Second, force: time.Second,
-		close: 5 * time.Second, flush: 2 * time.Second,
+		close: 5 * time.Second, flush: 2 * time.Second, withdraw: 2 * time.Second,
 		checkInterval: time.Second, checkTimeout: time.Second,
 		platform: noPlatform,
 		signals:  []os.Signal{syscall.SIGTERM, os.Interrupt},
@@ -83,11 +87,28 @@ func newConfig(opts []Option) (config, []error) {
 		}
 	}
 	if len(faults) == 0 {
-		if err := c.fitPlatform(); err != nil {
-			faults = append(faults, err)
-		}
+		faults = c.contradictions()
 	}
 	return c, faults
+}
+
+// contradictions returns a fault for each pair of limits that cannot both hold.
+func (c *config) contradictions() (faults []error) {
+	limits := c.limits()
+	name := func(value *time.Duration) string {
+		l := limits[slices.IndexFunc(limits, func(l limit) bool { return l.value == value })]
+		return fmt.Sprintf("%s (%s) of %v", l.option, l.variable, *value)
+	}
+	refuse := func(wrong bool, first *time.Duration, how string, second *time.Duration) {
+		if wrong {
+			faults = append(faults, fmt.Errorf("%s %s %s", name(first), how, name(second)))
+		}
+	}
+	refuse(c.quiet > c.preStopMax, &c.quiet, "does not fit inside", &c.preStopMax)
+	refuse(c.preStopMax > 0 && c.quiet == 0, &c.preStopMax, "has no effect with", &c.quiet)
+	refuse(c.preStopMax > 0 && c.preStop > c.preStopMax, &c.preStop, "does not fit inside", &c.preStopMax)
+	refuse(c.streamsOver > 0 && c.streamsOver >= c.grace, &c.streamsOver, "must be shorter than", &c.grace)
+	return faults
 }
 
 func (l limit) resolve(fromEnv bool) error {
@@ -124,28 +145,4 @@ func tidyDuration(text string) string {
 		afterNumber = !unicode.IsLetter(rune(word[len(word)-1]))
 	}
 	return b.String()
-}
-
-func (c *config) maxShutdown() time.Duration {
-	return c.preStop + c.grace + c.force + c.close + c.flush
-}
-
-// fitPlatform takes time only from the grace period: a request can be retried,
-// but a pool that is killed half closed and a lost trace cannot.
-func (c *config) fitPlatform() error {
-	if c.platform == noPlatform {
-		return nil
-	}
-	excess := c.maxShutdown() + platformMargin - c.platform
-	if excess <= 0 {
-		return nil
-	}
-	if c.grace-excess < leastFitGrace {
-		return fmt.Errorf("the platform limit of %v (PlatformLimit or LASTCALL_PLATFORM_LIMIT) leaves less than %v of grace after "+
-			"pre-stop %v, force %v, close %v, flush %v and a margin of %v: raise it or lower one of those",
-			c.platform, leastFitGrace, c.preStop, c.force, c.close, c.flush, platformMargin)
-	}
-	c.shortened = fmt.Errorf("grace period shortened from %v to %v to fit the platform limit of %v", c.grace, c.grace-excess, c.platform)
-	c.grace -= excess
-	return nil
 }

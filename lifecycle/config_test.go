@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -15,6 +14,11 @@ func TestEveryLimitHasAnOptionAndAVariable(t *testing.T) {
 		timeout(PhaseStartup), PreStopDelay, GracePeriod, timeout(PhaseForce), timeout(PhaseClose), timeout(PhaseFlush),
 		func(d time.Duration) Option { return CheckTiming(d, time.Second) }, func(d time.Duration) Option { return CheckTiming(time.Second, d) },
 		PlatformLimit,
+		func(d time.Duration) Option { return PreStopQuiet(d, time.Hour) }, func(d time.Duration) Option { return PreStopQuiet(time.Second, d) },
+		func(d time.Duration) Option {
+			return Option{func(c *config) { EndStreamsOver(d).apply(c); GracePeriod(time.Hour).apply(c) }}
+		},
+		timeout(PhaseWithdraw),
 	}
 	for i, l := range new(config).limits() {
 		t.Run(l.option, func(t *testing.T) {
@@ -83,6 +87,7 @@ func TestPlatformLimit(t *testing.T) {
 			}
 		}, PlatformLimit(limit))
 	}
-	_, faults := newConfig([]Option{PlatformLimit(10 * time.Second), PreStopDelay(time.Second)})
-	wantText(t, fmt.Sprint(errors.Join(faults...)), "LASTCALL_PLATFORM_LIMIT", "less than 1s of grace")
+	bubble(t, func(t *testing.T, r *rig) {
+		wantText(t, fmt.Sprint(r.Start(t.Context())), "LASTCALL_PLATFORM_LIMIT", "less than 1s of grace")
+	}, PlatformLimit(10*time.Second), PreStopDelay(time.Second))
 }

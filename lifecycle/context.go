@@ -3,30 +3,8 @@ package lifecycle
 import (
 	"context"
 	"errors"
-
-	"github.com/lastcall/lastcall/internal/work"
+	"fmt"
 )
-
-// UntilDrain returns a context that ends with ctx or, with the cause
-// [ErrStopping], when the server that ctx came from begins to drain. It is for
-// streams and long polls, which would otherwise use up the grace period.
-//
-// What it holds is released when ctx ends, as a request's context does. If ctx
-// did not come from one of an app's parts, UntilDrain returns it as it is.
-func UntilDrain(ctx context.Context) context.Context {
-	p := partOf(ctx)
-	if p == nil {
-		return ctx
-	}
-	until := newLatch(ctx)
-	if p.draining.fired() {
-		until.fire(ErrStopping)
-		return until.Context
-	}
-	forget := context.AfterFunc(p.draining, func() { until.fire(ErrStopping) })
-	context.AfterFunc(until, func() { forget() })
-	return until.Context
-}
 
 // UntilCut returns a context that has the values of ctx and ends only when the
 // part that ctx came from is cut, with the cause [ErrCut], or closed. A worker
@@ -34,28 +12,10 @@ func UntilDrain(ctx context.Context) context.Context {
 //
 // If ctx did not come from one of an app's parts, UntilCut returns it as it is.
 func UntilCut(ctx context.Context) context.Context {
-	if p := partOf(ctx); p != nil {
-		return p.untilCut(ctx)
+	if ctx, h := locate(ctx); h != nil {
+		return h.untilCut(ctx)
 	}
 	return ctx
-}
-
-func (p *part) untilCut(ctx context.Context) context.Context { return spliced{p.cut.Context, ctx} }
-
-// spliced ends with one context and has the values of another. Unlike a derived
-// context it needs no release, so it can be made for every item of a queue.
-type spliced struct {
-	context.Context
-	values context.Context
-}
-
-func (c spliced) Value(key any) any {
-	// The embedded context answers only the key by which package context finds
-	// its cause.
-	if v := c.Context.Value(key); v != nil {
-		return v
-	}
-	return c.values.Value(key)
 }
 
 // Go starts work that outlives the handler, worker or job that ctx came from.
@@ -65,19 +25,61 @@ func (c spliced) Value(key any) any {
 // Go returns [ErrStopping], and does not call f, once the part has drained or
 // been cut. A handler can therefore count on it until its own context is cut.
 func Go(ctx context.Context, name string, f func(context.Context) error) error {
-	p := partOf(ctx)
-	if p == nil || p.server == nil {
-		return errors.New("lifecycle: Go needs the context of a handler, worker or job")
+	t := &Task{Method: "follow-up", Path: name}
+	ctx, err := beginTask(UntilCut(ctx), t)
+	if err == nil {
+		go func() {
+			defer t.End()
+			t.warnOf(spawn(ctx, t, f).wait())
+		}()
 	}
-	it := &work.Item{Method: "follow-up", Path: name}
-	if !p.link.Work.Begin(it) {
-		return ErrStopping
+	return err
+}
+
+// Do calls f as a piece of work of the part that ctx came from, and returns its error.
+// The drain waits for it, and at the cut names it and cancels its context. It is for
+// goroutines that the app cannot see, such as a queue client's callbacks.
+//
+// Like [Go], it returns [ErrStopping], and does not call f, once the part has drained or
+// been cut. Unlike Go, it waits for f, and f's context also ends with ctx.
+func Do(ctx context.Context, name string, f func(context.Context) error) error {
+	t := &Task{Method: "task", Path: name}
+	ctx, err := beginTask(ctx, t)
+	if err != nil {
+		return err
 	}
-	go func() {
-		defer p.link.Work.End(it)
-		p.warnOf(it, protectItem(p.untilCut(ctx), it, f))
-	}()
-	return nil
+	defer t.End()
+	work := latchUnder(ctx)
+	defer work.fire(nil)
+	defer context.AfterFunc(t.host.cut, func() { work.fire(ErrCut) })()
+	t.Run(func() { err = f(work.Context) })
+	return err
+}
+
+func beginTask(ctx context.Context, t *Task) (context.Context, error) {
+	ctx, h := locate(ctx)
+	if h == nil || h.tasks == nil {
+		return nil, errors.New("lifecycle: Go and Do need the context of a handler, worker or job")
+	}
+	if ctx = h.Prepare(ctx, t); !t.Begin() {
+		return nil, ErrStopping
+	}
+	return ctx, nil
+}
+
+// warnOf reports a task's error, unless it only echoes the cut.
+func (t *Task) warnOf(err error) {
+	if err == nil || t.host.causedByCut(err) {
+		return
+	}
+	if t.Path != "" {
+		err = fmt.Errorf("%s: %w", printable(t.Path), err)
+	}
+	t.host.Warn(err)
+}
+
+func (h *Host) causedByCut(err error) bool {
+	return h.cut.fired() && (errors.Is(err, context.Canceled) || errors.Is(err, ErrCut))
 }
 
 // Fail says that the part that ctx came from has died, as a [Server] does when
@@ -85,7 +87,7 @@ func Go(ctx context.Context, name string, f func(context.Context) error) error {
 // exit code is 1. Only a part's first failure counts. Fail does nothing if err
 // is nil or ctx did not come from a part.
 func Fail(ctx context.Context, err error) {
-	if p := partOf(ctx); p != nil && err != nil {
-		p.die(p.app.currentPhase(), err)
+	if h := HostOf(ctx); h != nil && err != nil {
+		h.part.die(h.part.app.health.currentPhase(), err)
 	}
 }

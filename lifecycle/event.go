@@ -22,9 +22,21 @@ const (
 	PhaseFlush    Phase = "flush"
 )
 
-// An Event is something that an observer hears of: a [StepBegan], [Step],
-// [HealthChanged], [Failure] or [Work], or at the end a *[Report]. More types
-// may be added, so observers should ignore those that they do not know.
+// These name steps and failures, but an app is never in them. Withdrawing is the first
+// thing in PhasePreStop. Reloads and upgrades happen during PhaseRun, and are not among a
+// report's steps.
+const (
+	PhaseWithdraw Phase = "withdraw"
+	PhaseReload   Phase = "reload"
+	PhaseUpgrade  Phase = "upgrade"
+)
+
+func (p Phase) recurs() bool { return p == PhaseReload || p == PhaseUpgrade }
+
+// An Event is something that an observer hears of: a [StepBegan], [Step], [HealthChanged],
+// [Failure], [Work], [Waiting], [Retrying], [Restarting], [Finished] or [Replaced], or at
+// the end a *[Report]. More types may be added, so observers should ignore those that they
+// do not know.
 type Event interface{ event() }
 
 // StepBegan announces a [Step].
@@ -33,10 +45,17 @@ type StepBegan struct {
 	Phase Phase
 	Part  string // empty for the phase as a whole
 	Start time.Time
+	Limit time.Duration // the longest that a whole phase can take, or zero
+
+	// Successor marks the startup of a process that is to replace another: see
+	// [App.TakeOver]. Link is the traceparent of that upgrade, if it is traced.
+	Successor bool
+	Link      string
 }
 
 // A Step is a phase, or one part's share of it, that has ended. The run and the
-// flush are not steps. A worker's drain may begin during pre-stop.
+// flush are not steps. A worker's drain may begin during pre-stop, and the drain of
+// what a cut part depends on comes during force.
 type Step struct {
 	Name       string // of its span, such as "drain" or "close db"
 	Phase      Phase
@@ -45,6 +64,7 @@ type Step struct {
 	Err        error
 	Drained    int // requests and tasks that finished during a drain
 	Cut        int // those that were cut, in the force phase
+	Lost       int // requests that were lost: see [Report]
 
 	addr net.Addr // what a start bound
 }
@@ -67,6 +87,40 @@ type HealthChanged struct {
 	Err     error // what is wrong with a part
 }
 
+// Waiting says what a phase that has lasted over 2 s is waiting for. It comes again at
+// growing intervals, for up to 8 parts each time. See [Snapshot].
+type Waiting struct {
+	Phase Phase
+	For   Work
+}
+
+// Retrying says that a part's start has failed and will be tried again: see [Retry].
+type Retrying struct {
+	Part    string
+	Err     error
+	Attempt int // the one that failed, from 1
+	Pause   time.Duration
+}
+
+// Restarting says that a worker has failed and will be run again: see [Restart].
+type Restarting struct {
+	Part  string
+	Err   error
+	Stack string // of a panic
+	Pause time.Duration
+}
+
+// Finished says that a worker has returned nil before the run began.
+type Finished struct{ Part string }
+
+// Replaced says that a successor has taken over: see [App.HandOver]. The run follows.
+type Replaced struct{ PID int }
+
+func (Waiting) event()       {}
+func (Retrying) event()      {}
+func (Restarting) event()    {}
+func (Finished) event()      {}
+func (Replaced) event()      {}
 func (StepBegan) event()     {}
 func (Step) event()          {}
 func (HealthChanged) event() {}

@@ -161,6 +161,15 @@ func (s *fakeServer) StopAdmitting(ctx context.Context) error { return s.do(ctx,
 func (s *fakeServer) Drain(ctx context.Context) error         { return s.do(ctx, "drain", s.drain) }
 func (s *fakeServer) Cut(ctx context.Context) error           { return s.do(ctx, "cut", s.cut) }
 
+// request is a client's request that is answered at once.
+func (s *fakeServer) request(path, agent string, pinned bool) {
+	task := &Task{Method: "GET", Path: path}
+	if HostOf(s.ctx).Prepare(s.ctx, task); task.Begin() {
+		task.NoteArrival(agent, pinned)
+		task.End()
+	}
+}
+
 func wantExit(t *testing.T, r *Report, code int) {
 	t.Helper()
 	if r.ExitCode() != code {

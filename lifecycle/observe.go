@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -19,7 +18,7 @@ const maxBacklog = 4096
 // ends with the flush limit. An observer's first error or panic is reported as a
 // warning, and it goes on hearing events.
 func (a *App) Observe(observe func(context.Context, Event) error) {
-	a.beforeLaunch(func() { a.observers = append(a.observers, newObserver(observe)) })
+	a.graph.change(func() { a.journal.addObserver(observe, false) })
 }
 
 type observer struct {
@@ -32,24 +31,24 @@ type observer struct {
 	wake    chan struct{}
 	done    chan struct{}
 
-	// Guarded by App.mu.
+	// Guarded by journal.mu.
 	queue  []Event
 	closed bool
 }
 
-func newObserver(observe func(context.Context, Event) error) *observer {
-	return &observer{observe: observe, expired: newLatch(context.Background()), wake: make(chan struct{}, 1), done: make(chan struct{})}
+func (j *journal) addObserver(observe func(context.Context, Event) error, hearsFlush bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.observers = append(j.observers, &observer{
+		observe: observe, hearsFlush: hearsFlush, expired: newLatch(), wake: make(chan struct{}, 1), done: make(chan struct{}),
+	})
 }
 
-// emit queues e for every observer. The caller holds a.mu.
-func (a *App) emit(e Event) {
-	_, final := e.(*Report)
-	for _, o := range a.observers {
-		if !o.closed && (final || len(o.queue) < maxBacklog+16*len(a.parts)) {
-			o.queue = append(o.queue, e)
-			o.closed = final && !o.hearsFlush
-			o.nudge()
-		}
+func (o *observer) enqueue(e Event, backlog int) {
+	if _, final := e.(*Report); !o.closed && (final || len(o.queue) < backlog) {
+		o.queue = append(o.queue, e)
+		o.closed = final && !o.hearsFlush
+		o.nudge()
 	}
 }
 
@@ -60,78 +59,61 @@ func (o *observer) nudge() {
 	}
 }
 
-func (o *observer) deliver(a *App) {
+// startDelivery gives each observer its goroutine.
+func (j *journal) startDelivery(parts int, warn func(error)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.backlog = 16 * parts
+	for _, o := range j.observers {
+		go j.deliver(o, warn)
+	}
+}
+
+func (j *journal) deliver(o *observer, warn func(error)) {
 	defer close(o.done)
 	warned := false
 	for closed := false; !closed; {
 		<-o.wake
-		a.mu.Lock()
+		j.mu.Lock()
 		events := o.queue
 		o.queue, closed = nil, o.closed
-		a.mu.Unlock()
+		j.mu.Unlock()
 		for _, e := range events {
 			err := protect(o.expired, func(ctx context.Context) error { return o.observe(ctx, e) })
 			if o.expired.fired() {
 				return
 			}
 			if _, final := e.(*Report); err != nil && final {
-				a.fail(Failure{Phase: PhaseFlush, Err: err})
+				j.fail(Failure{Phase: PhaseFlush, Err: err})
 			} else if err != nil && !warned {
 				warned = true
-				a.fail(Failure{Phase: a.currentPhase(), Err: fmt.Errorf("observer: %w", err)})
+				warn(fmt.Errorf("observer: %w", err))
 			}
 		}
 	}
 }
 
-// flush hands out the report, waits for the observers and makes it final.
-func (a *App) flush() {
-	a.setPhase(PhaseFlush)
-	deadline := time.Now().Add(a.cfg.flush)
-	a.mu.Lock()
-	a.emit(a.newReport())
-	a.mu.Unlock()
-
-	// The last twentieth is kept for saying that the rest was not enough.
-	a.awaitObservers(false, deadline.Add(-a.cfg.flush/20))
-	a.hold(PhaseFlush)
-	a.awaitObservers(true, deadline)
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.report = a.newReport()
-	a.status.finished = true
-	a.statusChanged()
-}
-
-func (a *App) awaitObservers(hearsFlush bool, deadline time.Time) {
-	group := slices.DeleteFunc(slices.Clone(a.observers), func(o *observer) bool { return o.hearsFlush != hearsFlush })
-	a.mu.Lock()
-	for _, o := range group {
-		o.closed = true
-		o.nudge()
+// endDelivery waits for one group of observers, and returns how many missed the deadline.
+func (j *journal) endDelivery(hearsFlush bool, deadline time.Time) (late int) {
+	var group []*observer
+	j.mu.Lock()
+	for _, o := range j.observers {
+		if o.hearsFlush == hearsFlush {
+			group, o.closed = append(group, o), true
+			o.nudge()
+		}
 	}
-	a.mu.Unlock()
+	j.mu.Unlock()
 
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	late := 0
 	for _, o := range group {
-		select {
-		case <-o.done:
-		case <-ctx.Done():
-			select {
-			case <-o.done:
-			default:
-				late++
-			}
+		if !closedBefore(o.done, ctx.Done()) {
+			late++
 		}
 	}
 	for _, o := range group {
 		o.expired.fire(context.DeadlineExceeded)
 	}
-	if late > 0 && a.cfg.flush > 0 {
-		err := fmt.Errorf("%d of the observers did not finish within %v: %w", late, a.cfg.flush, context.DeadlineExceeded)
-		a.fail(Failure{Phase: PhaseFlush, Err: err})
-	}
+	return late
 }

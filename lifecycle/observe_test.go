@@ -63,10 +63,10 @@ func TestStuckListenersCostOnlyTheFlushLimit(t *testing.T) {
 			db.SetHealth(nil)
 		}
 		synctest.Wait()
-		if r.App.mu.Lock(); len(r.observers[0].queue) > 2*maxBacklog {
-			t.Errorf("a stuck observer has %d events waiting", len(r.observers[0].queue))
+		if r.journal.mu.Lock(); len(r.journal.observers[0].queue) > 2*maxBacklog {
+			t.Errorf("a stuck observer has %d events waiting", len(r.journal.observers[0].queue))
 		}
-		r.App.mu.Unlock()
+		r.journal.mu.Unlock()
 		report := r.Shutdown()
 		r.wantAt("close db", 0)
 		r.wantAt("flushed", 0)

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
-
-	"github.com/lastcall/lastcall/internal/link"
 )
 
 // A behaviour is what one user function does when it is called.
@@ -196,7 +194,7 @@ func (w *world) observe(_ context.Context, e Event) error {
 }
 
 func (w *world) watchReadiness() {
-	for now := range link.Watch(context.Background(), w.app) {
+	for now := range w.app.Watch(context.Background()) {
 		w.mu.Lock()
 		for _, n := range w.nodes {
 			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource) {
@@ -231,7 +229,7 @@ func checkPromises(t *rapid.T) {
 
 	var callers sync.WaitGroup
 	signals := make(chan os.Signal, 8)
-	go w.app.escalate(signals, func(int) {})
+	go w.app.run.escalate(signals, func(int) {})
 	go w.watchReadiness()
 	stoppedAt := make(chan time.Time, 1)
 	context.AfterFunc(w.app.Stopping(), func() { stoppedAt <- time.Now() })

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,7 @@ import (
 
 // A Report tells how the run went. It is shared, so treat it as read-only.
 type Report struct {
-	// Reason is what began the run: "signal", "context", "call" or "failure".
+	// Reason is what began the run: "signal", "context", "call", "failure" or "upgrade".
 	Reason string
 	// Cause names the signal, or is the context's cause, the error given to
 	// [App.Stop] or the failure. It is [ErrStopping] if none was given.
@@ -29,6 +28,13 @@ type Report struct {
 	// Steps holds the steps of the start and of the run, in the order in which
 	// they ended.
 	Steps []Step
+	// Lost counts the requests that the stop could not save and that were not cut: those
+	// that met an idle connection as it was closed, those only half received at the deadline,
+	// and those whose answer was never acknowledged. They leave the exit code alone.
+	Lost int
+	// LastRequest is when the last request came that was not a probe. It is zero if none came
+	// after the run began. Across a fleet, it shows how long the pre-stop delay must be.
+	LastRequest time.Time
 }
 
 // A Failure is an error, with where it happened.
@@ -43,10 +49,10 @@ type Failure struct {
 // located returns f.Err with the phase and the part in front.
 func (f Failure) located() error { return fmt.Errorf("%s: %w", stepName(f.Phase, f.Part), f.Err) }
 
-// Work is a request, call or task that was cut. It never holds a query string.
+// Work is a request, call or task that was cut or is waited for. It never holds a query string.
 type Work struct {
 	Part string
-	// Method is an HTTP method, or "gRPC", "worker", "job" or "follow-up".
+	// Method is an HTTP method, or "gRPC", "worker", "job", "follow-up", "task" or "reload".
 	Method string
 	// Path is the URL's path, the full gRPC method or a follow-up's name. It is
 	// cut to 256 bytes, and what is not printable is escaped.
@@ -56,19 +62,8 @@ type Work struct {
 	// says where.
 	Abandoned bool
 	Stack     string
-}
-
-// newReport copies the record. The caller holds a.mu.
-func (a *App) newReport() *Report {
-	return &Report{
-		Reason:   a.record.reason,
-		Cause:    context.Cause(a.stopping),
-		Forced:   a.record.forced,
-		Failures: slices.Clone(a.record.failures),
-		CutWork:  slices.Clone(a.record.cut),
-		Unlisted: a.record.unlisted,
-		Steps:    slices.Clone(a.record.steps),
-	}
+	// Route is the pattern that a cut request matched, and TraceID its trace, where known.
+	Route, TraceID string
 }
 
 // Err joins the fatal failures, first cause first. It is nil after a clean run.
@@ -126,6 +121,9 @@ func (r *Report) summary() string {
 		fmt.Fprintf(&b, "cut: %d more\n", r.Unlisted)
 	}
 	list(false, "warning")
+	if !r.LastRequest.IsZero() {
+		fmt.Fprintf(&b, "last request: %v into the run\n", rounded(r.lag()))
+	}
 	return b.String()
 }
 
@@ -150,6 +148,8 @@ func (r *Report) root() Step {
 	}
 	return Step{}
 }
+
+func (r *Report) lag() time.Duration { return max(r.LastRequest.Sub(r.root().Start), 0) }
 
 func (r *Report) took() time.Duration {
 	root := r.root()

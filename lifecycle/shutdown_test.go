@@ -10,8 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/lastcall/lastcall/internal/link"
 )
 
 func TestPhasesInOrder(t *testing.T) {
@@ -115,7 +113,7 @@ func TestDrainOrder(t *testing.T) {
 		r.wantAt("stop backend", 3*time.Second)
 		r.wantAt("backend's streams end", 3*time.Second)
 		r.wantAt("stop admin", 5*time.Second)
-		r.wantAt("cut admin", 5*time.Second+lastAllowance)
+		r.wantAt("cut admin", 5*time.Second+stopLastLimit)
 		wantFailure(t, report, "admin", PhaseForce, ErrCut)
 		if wantExit(t, report, 0); report.Forced {
 			t.Error("work cancelled on the last server counts as forced")
@@ -271,9 +269,10 @@ func TestLateTrafficWarning(t *testing.T) {
 		warns bool
 	}{{"/orders", 3900 * time.Millisecond, true}, {"/orders", 2 * time.Second, false}, {"/x/readyz", 3900 * time.Millisecond, false}} {
 		bubble(t, func(t *testing.T, r *rig) {
-			api := r.server(&fakeServer{name: "api"})
+			api := &fakeServer{name: "api"}
+			r.server(api)
 			r.mustStart()
-			time.AfterFunc(test.at, func() { api.part.link.NoteArrival(test.path) })
+			time.AfterFunc(test.at, func() { api.request(test.path, "", false) })
 			report := r.Shutdown()
 			if wantExit(t, report, 0); (len(report.Failures) == 1) != test.warns {
 				t.Errorf("%+v:\n%v", test, report)
@@ -287,7 +286,7 @@ func TestWatchEndsWithTheRun(t *testing.T) {
 		r.pool("db", takes(time.Second), takes(time.Second))
 		var phases []Phase
 		go func() {
-			for now := range link.Watch(t.Context(), r.App) {
+			for now := range r.Watch(t.Context()) {
 				if now.Phase == PhaseStartup || now.Phase == PhaseRun || now.Phase == PhaseClose {
 					phases = append(phases, now.Phase)
 				}

@@ -11,7 +11,7 @@ import (
 // signals returns a function that delivers a signal as Run's handlers would.
 func (r *rig) signals() func(os.Signal) {
 	c := make(chan os.Signal)
-	go r.escalate(c, func(int) { r.note("exit") })
+	go r.run.escalate(c, func(int) { r.note("exit") })
 	r.t.Cleanup(func() { close(c) })
 	return func(s os.Signal) {
 		c <- s
@@ -32,8 +32,8 @@ func TestSignalsEscalate(t *testing.T) {
 		r.wantNoted("stop")
 		send(syscall.SIGTERM)
 		time.Sleep(time.Second)
-		r.wantAt("cut api", time.Second+lastChance)
-		r.wantAt("close db", time.Second+lastChance)
+		r.wantAt("cut api", time.Second+shortestTurn)
+		r.wantAt("close db", time.Second+shortestTurn)
 		r.wantNoted("exit")
 		send(syscall.SIGINT)
 		r.wantAt("exit", 2*time.Second)

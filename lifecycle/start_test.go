@@ -75,7 +75,7 @@ func TestStartTakesTheLongestChain(t *testing.T) {
 func TestUndeclaredReadFailsEvenWhenTheValueIsThere(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		db := r.pool("db", succeed, succeed)
-		cache := r.pool("cache", succeed, succeed, After(db))
+		cache := r.pool("cache", takes(time.Second), succeed)
 		r.pool("api", func(ctx context.Context) error { db.Get(ctx); return nil }, succeed, After(cache))
 		wantText(t, fmt.Sprint(r.Start(t.Context())), `"api" reads "db"`)
 		err := protect(t.Context(), func(ctx context.Context) error { db.Get(ctx); return nil })

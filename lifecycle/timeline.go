@@ -12,7 +12,7 @@ import (
 const timelineWidth = 40
 
 func (r *Report) timeline() string {
-	order := []Phase{PhaseShutdown, PhasePreStop, PhaseDrain, PhaseForce, PhaseClose}
+	order := []Phase{PhaseShutdown, PhasePreStop, PhaseWithdraw, PhaseDrain, PhaseForce, PhaseClose}
 	steps := slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return !slices.Contains(order, s.Phase) })
 	slices.SortStableFunc(steps, func(x, y Step) int {
 		return cmp.Or(
@@ -49,6 +49,9 @@ func (s Step) remarks() string {
 	var text string
 	if s.Drained > 0 {
 		text += fmt.Sprintf(", %d drained", s.Drained)
+	}
+	if s.Lost > 0 {
+		text += fmt.Sprintf(", %d lost", s.Lost)
 	}
 	if s.Cut > 0 {
 		text += fmt.Sprintf(", %d cut", s.Cut)

@@ -4,118 +4,151 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
-
-	"github.com/lastcall/lastcall/internal/work"
 )
 
 // Worker adds a long-running function, such as a queue consumer. Its context
 // ends when the run begins or, if other parts depend on it, when those have
-// drained. It should then finish the item in hand, using [UntilCut], and return;
-// nil and the context's error are both a clean stop. The drain waits for it.
+// stopped. It should then finish the item in hand, using [UntilCut], and return.
+// The drain waits for it.
 //
-// Any other error, or a panic, is its death: see [Fail]. A worker that returns
-// nil early has simply finished.
+// Once the run has begun, it is a clean stop to return nil, the context's error, or one
+// of the usual ways of saying "cancelled" or "closed", such as [net.ErrClosed] or a gRPC
+// Canceled status. Any other error, or a panic, is its death: see [Fail] and [Restart].
+// A worker that returns nil early has finished: see [Endless].
 func (a *App) Worker(name string, run func(context.Context) error, opts ...PartOption) Part {
-	p := a.newPart(name, kindWorker, opts)
+	p := newPart(a, name, kindWorker, opts)
 	p.need(run != nil)
-	p.serve(newLoop(func(ctx context.Context) func() {
-		// Counted before Start returns, so that no drain can miss it.
-		it := &work.Item{Method: "worker"}
-		p.link.Work.Begin(it)
-		return func() {
-			defer p.link.Work.End(it)
-			err := protectItem(spliced{p.draining.Context, ctx}, it, run)
-			toldTo := p.draining.fired() && (errors.Is(err, context.Canceled) || errors.Is(err, ErrStopping))
-			if !toldTo && !p.causedByCut(err) {
-				Fail(ctx, err)
-			}
-		}
-	}))
-	a.add(p)
+	w := &worker{part: p, work: run, up: newLatch(), ended: make(chan error)}
+	w.loop = newLoop(w.supervise)
+	p.serve(w)
+	a.graph.add(p)
 	return p
 }
 
-// Every adds a job that runs as soon as the app is first ready and then at each
-// interval. Runs never overlap: one that overruns is followed at once by the
-// next. No run begins after the shutdown has; one in progress is waited for with
-// a live context, and cut with the rest. An error or panic is a warning, and the
-// schedule goes on.
-func (a *App) Every(name string, interval time.Duration, job func(context.Context) error, opts ...PartOption) Part {
-	p := a.newPart(name, kindJob, opts)
-	p.need(job != nil)
-	if interval <= 0 {
-		p.faults = append(p.faults, fmt.Errorf("has the interval %v: want one above zero", interval))
-	}
-	p.serve(newLoop(func(ctx context.Context) func() {
-		return func() { p.schedule(ctx, interval, job) }
-	}))
-	a.add(p)
-	return p
-}
-
-func (p *part) schedule(ctx context.Context, interval time.Duration, job func(context.Context) error) {
-	stopping := p.app.stopping
-	select {
-	case <-p.app.ready.Done():
-	case <-stopping.Done():
-	}
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for !stopping.fired() {
-		it := &work.Item{Method: "job"}
-		if !p.link.Work.Begin(it) {
-			return
-		}
-		p.warnOf(it, protectItem(p.untilCut(ctx), it, job))
-		p.link.Work.End(it)
-		select {
-		case <-ticker.C:
-		case <-stopping.Done():
-		}
-	}
-}
-
-// warnOf reports a task's error, unless it only echoes the cut.
-func (p *part) warnOf(it *work.Item, err error) {
-	if err == nil || p.causedByCut(err) {
+// Ready says that the worker that ctx came from is ready, as a consumer is once it has
+// subscribed. It does nothing unless that worker has the option [SignalsReady].
+func Ready(ctx context.Context) {
+	h := HostOf(ctx)
+	if h == nil || !h.part.signalsReady {
 		return
 	}
-	if _, name := it.Label(); name != "" {
-		err = fmt.Errorf("%s: %w", name, err)
+	w := h.part.server.(*worker)
+	if w.up.fired() {
+		w.resume()
 	}
-	p.app.fail(Failure{Part: p.name, Phase: p.app.currentPhase(), Err: err})
+	w.up.fire(nil)
 }
 
-// A loop is the [Server] behind a worker, job or check: one goroutine that ends
-// by watching the part's contexts.
-type loop struct {
-	prepare func(context.Context) (run func())
-	done    chan struct{}
+var errReturned = errors.New("returned before the shutdown began")
+
+type worker struct {
+	*loop
+	part *part
+	work func(context.Context) error
+	task Task
+
+	up    latch      // fires when its start may return
+	ended chan error // gets the failure of a worker that was never up
+
+	restarts []time.Time // those within the period
+	pauses   backoff
 }
 
-func newLoop(prepare func(context.Context) (run func())) *loop {
-	return &loop{prepare, make(chan struct{})}
-}
-
-func (l *loop) Start(ctx context.Context) error {
-	run := l.prepare(ctx)
-	go func() {
-		defer close(l.done)
-		run()
-	}()
+func (w *worker) Start(ctx context.Context) error {
+	host := HostOf(ctx)
+	w.task.Method = "worker"
+	ctx = host.Prepare(ctx, &w.task)
+	w.task.Begin() // Counted before Start returns, so that no drain can miss it.
+	if !w.part.signalsReady {
+		w.up.fire(nil)
+	}
+	_ = w.loop.Start(ctx) // It cannot fail.
+	select {
+	case <-w.up.Done():
+	case err := <-w.ended:
+		<-w.done
+		return err
+	case <-ctx.Done():
+		w.up.fire(nil)
+		host.beginDraining() // It is running, so it is stopped like any other.
+	}
 	return nil
 }
 
-func (l *loop) StopAdmitting(context.Context) error { return nil }
-
-func (l *loop) Drain(ctx context.Context) error {
-	select {
-	case <-l.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// supervise runs the worker until it has stopped, finished or failed for good.
+func (w *worker) supervise(ctx context.Context, host *Host) {
+	defer w.task.End()
+	p, stopping := w.part, host.part.app.health.stopping
+	for {
+		began := time.Now()
+		err := spawn(spliced{host.draining.Context, ctx}, &w.task, w.work).wait()
+		if (stopping.fired() || host.draining.fired()) && meansClosed(err) {
+			return
+		}
+		if err == nil && !p.endless {
+			w.up.fire(nil)
+			<-p.startIsOver
+			if _, moved := p.move(stateFinished, nil); moved {
+				p.app.journal.emit(Finished{Part: p.name})
+			}
+			return
+		}
+		if err == nil {
+			err = errReturned
+		}
+		if err = w.restart(host, err, time.Since(began)); err != nil {
+			if w.up.fired() {
+				<-p.startIsOver // So Start is no longer listening.
+			}
+			select {
+			case <-w.up.Done():
+				Fail(ctx, err)
+			case w.ended <- err:
+			}
+			return
+		}
+		if host.draining.fired() {
+			return
+		}
 	}
 }
 
-func (l *loop) Cut(ctx context.Context) error { return l.Drain(ctx) }
+// restart waits until the worker may run again, or returns the error that it dies of.
+func (w *worker) restart(host *Host, err error, ranFor time.Duration) error {
+	p := w.part
+	if p.restarts == 0 || isFinal(err) || host.draining.fired() {
+		return err
+	}
+	w.restarts = slices.DeleteFunc(w.restarts, func(at time.Time) bool { return time.Since(at) >= p.restartPeriod })
+	if len(w.restarts) == p.restarts {
+		return fmt.Errorf("failed again after %d restarts within %v: %w", p.restarts, p.restartPeriod, err)
+	}
+	if ranFor > 2*longestPause {
+		w.pauses = backoff{}
+	}
+	w.restarts = append(w.restarts, time.Now())
+	if w.up.fired() {
+		<-p.startIsOver
+		p.move(stateRestarting, err)
+	} else {
+		p.move(stateRetrying, err)
+	}
+	e := Restarting{Part: p.name, Err: err, Pause: w.pauses.next()}
+	if panicked, ok := errors.AsType[*panicError](err); ok {
+		e.Stack = panicked.stack
+	}
+	p.app.health.update(p, func() { p.restarted++ })
+	p.app.journal.emit(e)
+	if sleep(host.draining, e.Pause) && !p.signalsReady {
+		w.resume()
+	}
+	return nil
+}
+
+func (w *worker) resume() {
+	if w.part.current().state == stateRestarting {
+		w.part.move(stateUp, nil)
+	}
+}

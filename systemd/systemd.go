@@ -11,7 +11,6 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -24,7 +23,7 @@ import (
 func Attach(app *lifecycle.App) {
 	period, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
-		link.ControlsOf(app.Stopping()).Refuse(fmt.Errorf("WATCHDOG_USEC or WATCHDOG_PID: %w", err))
+		app.Refuse(fmt.Errorf("WATCHDOG_USEC or WATCHDOG_PID: %w", err))
 	}
 	n := &notifier{app: app, period: period}
 	app.Observe(n.observe)

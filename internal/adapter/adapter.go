@@ -1,5 +1,5 @@
-// Package adapter is what httpserver and grpcserver have in common above the
-// connections: where to listen, and which server, if any, there is to stop.
+// Package adapter is what httpserver and grpcserver have in common above netserver: finding
+// out which server, if any, there is to stop.
 package adapter
 
 import (
@@ -7,14 +7,10 @@ import (
 	"errors"
 	"net"
 	"sync/atomic"
-	"time"
 
-	"github.com/lastcall/lastcall/internal/conns"
-	"github.com/lastcall/lastcall/internal/link"
+	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/netserver"
 )
-
-// ErrNoServer is the error for a nil server, or a nil function to make one.
-var ErrNoServer = errors.New("there is no server to run: got nil")
 
 // Running is a server that is serving.
 type Running interface {
@@ -23,82 +19,64 @@ type Running interface {
 	Cut(context.Context) error
 }
 
-// A Place is where a server is to listen.
-type Place struct {
-	Address  string
-	Listener net.Listener
-}
-
-// Listen binds the address, unless there is a listener.
-func (p Place) Listen(ctx context.Context) (*conns.Listener, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err // The start was cancelled while the server was being made.
-	}
-	switch {
-	case p.Listener != nil:
-		return conns.Borrow(p.Listener), nil
-	case link.ControlsOf(ctx).FreePorts:
-		return conns.Bind(ctx, "127.0.0.1:0")
-	}
-	return conns.Bind(ctx, p.Address)
-}
-
-// An Adapter takes one server of type *S through start and shutdown.
-type Adapter[S any] struct {
-	Place
-	// Make returns the server. It is called at most once.
-	Make func(context.Context) (*S, error)
+// An Adapter takes one server of type S through start and shutdown.
+type Adapter[S comparable] struct {
+	// Net says where and how to listen.
+	Net []netserver.Option
+	// Make returns the server. It is called once for each start.
+	Make func(context.Context) (S, error)
 	// Serve starts serving. It is nil if the server is serving already.
-	Serve func(context.Context, *link.Part, *S) (Running, error)
+	Serve func(context.Context, S) (Running, error)
 	// Adopt takes over a server that is serving, and leaves it as it is.
-	Adopt func(*link.Part, *S) Running
+	Adopt func(context.Context, S) Running
 
-	used    atomic.Bool
-	part    atomic.Pointer[link.Part]
+	started atomic.Bool
+	host    atomic.Pointer[lifecycle.Host]
 	running atomic.Pointer[Running]
 }
 
-// Start makes the server and serves or adopts it.
+// Start makes the server and serves or adopts it. Only an app that retries may call it again.
 func (a *Adapter[S]) Start(ctx context.Context) error {
-	if a.used.Swap(true) {
-		return errors.New("the server has been started before")
+	host := lifecycle.HostOf(ctx)
+	previous := a.host.Load()
+	retry := host != nil && previous != nil && previous.App() == host.App() && previous.Name() == host.Name() && a.running.Load() == nil
+	if a.started.Swap(true) && !retry {
+		return lifecycle.Final(errors.New("the server has been started before"))
 	}
-	if a.Serve == nil && (a.Address != "" || a.Listener != nil) {
-		return errors.New("an adopted server takes no address or listener")
+	a.host.Store(host)
+	if a.Serve == nil && len(a.Net) > 0 {
+		return lifecycle.Final(errors.New("an adopted server takes no address or listener"))
 	}
 	return a.obtain(ctx, a.Serve)
 }
 
-func (a *Adapter[S]) obtain(ctx context.Context, serve func(context.Context, *link.Part, *S) (Running, error)) error {
-	part := link.PartOf(ctx)
-	if part == nil {
+func (a *Adapter[S]) obtain(ctx context.Context, serve func(context.Context, S) (Running, error)) (err error) {
+	if lifecycle.HostOf(ctx) == nil {
 		return errors.New("the context must come from a lifecycle.App")
 	}
-	if a.Make == nil {
-		return ErrNoServer
+	var server, none S
+	if a.Make != nil {
+		if server, err = a.Make(ctx); err != nil {
+			return err
+		}
 	}
-	server, err := a.Make(ctx)
-	if err != nil {
-		return err
-	}
-	if server == nil {
-		return ErrNoServer
+	if server == none {
+		return lifecycle.Final(errors.New("there is no server to run: got nil"))
 	}
 	var running Running
 	if serve == nil {
-		running = a.Adopt(part, server)
-	} else if running, err = serve(ctx, part, server); err != nil {
+		running = a.Adopt(ctx, server)
+	} else if running, err = serve(ctx, server); err != nil {
 		return err
 	}
-	a.part.Store(part)
 	a.running.Store(&running)
 	return nil
 }
 
 // Addr returns the address that Start bound, or nil.
 func (a *Adapter[S]) Addr() net.Addr {
-	if part := a.part.Load(); part != nil {
-		return part.Server().Addr
+	if host := a.host.Load(); host != nil {
+		return host.Addr()
 	}
 	return nil
 }
@@ -106,7 +84,7 @@ func (a *Adapter[S]) Addr() net.Addr {
 // StopAdmitting stops the server that Start gave. If Start never ran, a type that
 // embeds the adapter has replaced it, and Make is the only way to its server.
 func (a *Adapter[S]) StopAdmitting(ctx context.Context) error {
-	if !a.used.Swap(true) {
+	if !a.started.Swap(true) {
 		if err := a.obtain(ctx, nil); err != nil {
 			return err
 		}
@@ -125,54 +103,4 @@ func (a *Adapter[S]) ifRunning(ctx context.Context, method func(Running, context
 		return method(*running, ctx)
 	}
 	return nil
-}
-
-// closeListenersTime is how long an adopted server's graceful stop gets to close
-// its listeners. Neither net/http nor grpc-go says when it has.
-const closeListenersTime = 10 * time.Millisecond
-
-// Adopted runs a server's own two ways of stopping as a [Running].
-func Adopted(graceful func(context.Context) error, force func()) Running {
-	return &adopted{graceful: graceful, force: force, stopped: make(chan struct{})}
-}
-
-type adopted struct {
-	graceful func(context.Context) error
-	force    func()
-	stopped  chan struct{}
-	err      error
-}
-
-func (a *adopted) StopAdmitting(ctx context.Context) error {
-	go func() {
-		defer close(a.stopped)
-		a.err = a.graceful(ctx)
-	}()
-	select {
-	case <-a.stopped:
-	case <-time.After(closeListenersTime):
-	}
-	return nil
-}
-
-func (a *adopted) Drain(ctx context.Context) error {
-	if err := Await(ctx, a.stopped); err != nil {
-		return err
-	}
-	return a.err
-}
-
-func (a *adopted) Cut(ctx context.Context) error {
-	a.force()
-	return Await(ctx, a.stopped)
-}
-
-// Await waits until done is closed or ctx ends.
-func Await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const (
@@ -41,6 +43,7 @@ type mute struct{ net.Conn }
 func (mute) Read([]byte) (int, error) { return 0, io.EOF }
 
 func TestAwkwardClientsHoldNothingUp(t *testing.T) {
+	t.Parallel()
 	for name, misbehave := range map[string]func(*scene){
 		"silent": func(s *scene) { s.connect() },
 		"half a TLS hello": func(s *scene) {
@@ -64,9 +67,13 @@ func TestAwkwardClientsHoldNothingUp(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			each(t, func(t *testing.T, p protocol) {
-				finish := make(chan struct{})
-				s := newScene(t, p, func(ctx context.Context, _ string) error { <-finish; return ctx.Err() })
+				finish, grace := make(chan struct{}), lifecycle.GracePeriod(ample)
+				if p.wire == "gRPC" && (name == "never answering a ping" || name == "greeting after the drain began" || name == "frozen after a request") {
+					grace = lifecycle.GracePeriod(ample + 6*time.Second) // Only grpc-go can tell that it has no call.
+				}
+				s := newScene(t, p, func(ctx context.Context, _ string) error { <-finish; return ctx.Err() }, grace)
 				bystander := s.begin(t.Context(), request{})
 				misbehave(s)
 				context.AfterFunc(s.app.Draining(), func() { time.Sleep(300 * time.Millisecond); close(finish) })

@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastcall/lastcall/internal/link"
+	"github.com/lastcall/lastcall/internal/hold"
+	"github.com/lastcall/lastcall/internal/sockets"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -27,11 +28,11 @@ type Harness struct {
 	err     error         // from App.Start
 
 	mu      sync.Mutex
-	holds   map[lifecycle.Phase]*hold
+	holds   map[lifecycle.Phase]*pause
 	stopped bool // the test has seen the report
 }
 
-type hold struct {
+type pause struct {
 	reached, released chan struct{}
 	release           func()
 }
@@ -39,15 +40,14 @@ type hold struct {
 // New prepares app, which must not have started. When the test ends the app is
 // stopped, and a failed run fails the test unless it has called [Harness.Stop].
 func New(t testing.TB, app *lifecycle.App) *Harness {
-	h := &Harness{t: t, app: app, started: make(chan struct{}), holds: make(map[lifecycle.Phase]*hold)}
+	h := &Harness{t: t, app: app, started: make(chan struct{}), holds: make(map[lifecycle.Phase]*pause)}
 	h.launch = sync.OnceFunc(func() {
 		go func() {
 			defer close(h.started)
 			h.err = app.Start(context.Background())
 		}()
 	})
-	controls := link.ControlsOf(app.Stopping())
-	controls.FreePorts, controls.Hold = true, h.onPhaseEnd
+	app.WrapContext(func(ctx context.Context) context.Context { return hold.With(sockets.WithFreePorts(ctx), h.onPhaseEnd) })
 	t.Cleanup(func() {
 		seen := h.stopped
 		if report := h.Stop(); !seen && report.Err() != nil {
@@ -77,7 +77,7 @@ func (h *Harness) AwaitReady() {
 	}
 	ctx, cancel := context.WithTimeout(h.app.Stopping(), patience)
 	defer cancel()
-	for now := range link.Watch(ctx, h.app) {
+	for now := range h.app.Watch(ctx) {
 		if now.Ready {
 			return
 		}
@@ -113,7 +113,7 @@ func (h *Harness) HoldAt(phase lifecycle.Phase) {
 	if phase == lifecycle.PhaseRun || phase == lifecycle.PhaseShutdown {
 		h.t.Fatalf("lifecycletest: cannot hold at %q", phase)
 	}
-	wanted := &hold{reached: make(chan struct{}), released: make(chan struct{})}
+	wanted := &pause{reached: make(chan struct{}), released: make(chan struct{})}
 	wanted.release = sync.OnceFunc(func() { close(wanted.released) })
 	h.mu.Lock()
 	if earlier := h.holds[phase]; earlier != nil {
@@ -125,7 +125,7 @@ func (h *Harness) HoldAt(phase lifecycle.Phase) {
 
 	h.launch()
 	if phase != lifecycle.PhaseStartup {
-		for now := range link.Watch(h.app.Stopping(), h.app) {
+		for now := range h.app.Watch(h.app.Stopping()) {
 			if now.Phase != lifecycle.PhaseStartup {
 				break
 			}
@@ -136,7 +136,7 @@ func (h *Harness) HoldAt(phase lifecycle.Phase) {
 	defer cancel()
 	go func() {
 		defer cancel()
-		for range link.Watch(ctx, h.app) { // until the run ends
+		for range h.app.Watch(ctx) { // until the run ends
 		}
 	}()
 	select {

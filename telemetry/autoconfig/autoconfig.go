@@ -24,7 +24,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/lastcall/lastcall/internal/link"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/telemetry"
 )
@@ -73,7 +72,7 @@ func Attach(app *lifecycle.App, service string, opts ...Option) Providers {
 		}
 	}
 	if err := s.fromEnv(context.Background(), service); err != nil {
-		link.ControlsOf(app.Stopping()).Refuse(err)
+		app.Refuse(err)
 	}
 	if s.globals {
 		otel.SetTracerProvider(s.TracerProvider)

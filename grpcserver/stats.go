@@ -1,0 +1,144 @@
+package grpcserver
+
+import (
+	"context"
+	"net"
+	"strings"
+	"sync/atomic"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// calls is where a tracker's calls are counted once its server has started.
+type calls struct {
+	host     *lifecycle.Host
+	stopping context.Context
+	conns    *conns
+	goneAway chan struct{} // closed as the clients are told to go away
+}
+
+func newCalls(host *lifecycle.Host, followsHandshakes bool) *calls {
+	return &calls{
+		host: host, stopping: host.App().Stopping(), goneAway: make(chan struct{}),
+		conns: &conns{blind: !followsHandshakes, greeting: make(map[net.Addr]greeting), established: make(map[*conn]struct{})},
+	}
+}
+
+// A call is the one allocation of ours that a call costs: its task and its context.
+type call struct {
+	context.Context
+	task    lifecycle.Task
+	host    *lifecycle.Host
+	calls   *calls // nil if it came through an HTTP server, whose task it then is
+	gate    *gate  // nil unless it did
+	conn    *conn  // nil if it is not known
+	begun   bool
+	replied atomic.Int64 // bytes
+}
+
+type (
+	callKey struct{}
+	connKey struct{}
+)
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func callOf(ctx context.Context) *call {
+	c, _ := ctx.Value(callKey{}).(*call)
+	return c
+}
+
+// A statsHandler is a Tracker as grpc-go sees it. Interceptors alone would miss a call that is
+// still uploading, or is inside the interceptor that grpc-go runs ahead of the chain.
+type statsHandler Tracker
+
+func (h *statsHandler) TagConn(ctx context.Context, info *stats.ConnTagInfo) context.Context {
+	if cs := h.target.Load(); cs != nil {
+		if c := cs.conns.establish(info.LocalAddr); c != nil {
+			return context.WithValue(ctx, connKey{}, c)
+		}
+	}
+	return ctx
+}
+
+func (h *statsHandler) HandleConn(ctx context.Context, event stats.ConnStats) {
+	if _, ended := event.(*stats.ConnEnd); ended {
+		if c, ok := ctx.Value(connKey{}).(*conn); ok {
+			h.target.Load().conns.end(c)
+		}
+	}
+}
+
+func (h *statsHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	c := &call{calls: h.target.Load()}
+	if c.calls != nil {
+		c.host = c.calls.host
+		c.conn, _ = ctx.Value(connKey{}).(*conn)
+	} else if c.gate, _ = ctx.Value(gateKey{}).(*gate); c.gate != nil {
+		c.host = lifecycle.HostOf(ctx)
+	}
+	if c.host == nil {
+		return ctx
+	}
+	c.task.Method, c.task.Path = "gRPC", info.FullMethodName
+	c.Context = c.host.Prepare(ctx, &c.task)
+	return c
+}
+
+func (h *statsHandler) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	switch event := event.(type) {
+	case *stats.Begin: // An unknown method gets neither this nor End.
+		if c := callOf(ctx); c != nil {
+			c.begin()
+		}
+	case *stats.OutPayload:
+		if c := callOf(ctx); c != nil && c.conn != nil {
+			c.replied.Add(int64(event.WireLength))
+		}
+	case *stats.End:
+		if c := callOf(ctx); c != nil && c.begun {
+			c.end(event.Error != nil)
+		}
+	}
+}
+
+func (c *call) begin() {
+	pinned := false
+	switch {
+	case c.gate != nil:
+		c.begun = c.gate.enter()
+		return
+	case c.conn != nil:
+		c.begun, pinned = c.conn.Begin(&c.task), c.conn.called.Load()
+		if !pinned {
+			c.conn.called.Store(true)
+		}
+	default:
+		c.begun, pinned = c.task.Begin(), true
+	}
+	if c.begun && c.calls.stopping.Err() != nil {
+		c.task.NoteArrival(strings.Join(metadata.ValueFromIncomingContext(c, "user-agent"), " "), pinned)
+	}
+}
+
+func (c *call) end(failed bool) {
+	switch {
+	case c.gate != nil:
+		c.gate.leave()
+	case c.conn != nil:
+		if !failed { // The replies of a call that was cancelled may never be written.
+			c.conn.Queued(int(c.replied.Load()))
+		}
+		c.conn.End(&c.task)
+	default:
+		c.task.End()
+	}
+}

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package conns
-
-import "io"
-
-func readable(io.Closer) bool { return false }

@@ -1,0 +1,141 @@
+package netserver
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/lastcall/lastcall/internal/sockets"
+)
+
+const (
+	// look is the pause between two looks at the kernel's queues. The first comes after a
+	// pause too, so that a SYN that the kernel was already handling is seen.
+	look = time.Millisecond
+	// blindWait stands in for evidence that the kernel does not give. It is longer than
+	// any ordinary round trip.
+	blindWait = time.Second
+	// deafLimit bounds the wait for a listener whose Accept may ignore Close.
+	deafLimit = 500 * time.Millisecond
+)
+
+// closeAdmission returns once every connection that the server will get is in the table.
+// Closing the socket resets those that are in their handshake or in its queue, perhaps with
+// a request already sent, so it comes last.
+func (p *port) closeAdmission(giveUp, deadline time.Time) {
+	switch trunk := p.socket.trunk; {
+	case trunk != nil:
+		trunk.begin(deadline)
+		<-trunk.port.turnedAway.done()
+		p.turnedAway.fire()
+		select {
+		case <-trunk.emptied.done():
+		case <-p.closing.done():
+		}
+	case p.socket.ours() && !p.closing.fired():
+		p.emptyQueues(giveUp)
+	}
+	p.closeSocket()
+	p.turnedAway.fire()
+	for p.socket.standard() && p.inAccept.Load() > 0 && !p.exhausted.within(look) {
+	}
+	// An unknown listener may have connections in hand, and is done when it says so.
+	for seen := -1; !p.socket.standard() && seen != p.table.everAdded(); p.exhausted.within(deafLimit) {
+		seen = p.table.everAdded()
+	}
+}
+
+func (p *port) emptyQueues(giveUp time.Time) {
+	listeners := sockets.Split(p.socket.Listener)
+	refusing := p.turnAway(listeners)
+	p.turnedAway.fire()
+	if limit := time.Now().Add(blindWait); !refusing && limit.Before(giveUp) {
+		giveUp = limit
+	}
+	p.closing.within(look)
+	for _, l := range listeners {
+		if tcp, ok := l.(*net.TCPListener); ok {
+			p.awaitHandshakes(tcp, refusing, giveUp)
+		}
+	}
+	for _, l := range listeners {
+		// While new clients get in, the queue may never be empty.
+		for hasQueue(l) && (refusing || time.Now().Before(giveUp)) && !p.closing.within(look) {
+		}
+	}
+}
+
+// turnAway reports whether new clients are now refused, which is safe for them to retry.
+func (p *port) turnAway(listeners []net.Listener) (refusing bool) {
+	if p.socket.path() != "" {
+		p.socket.unlink()
+		return true
+	}
+	refusing = true
+	for _, l := range listeners {
+		err := errors.New("the listener hides its socket: give the plain one, and put the wrapper in netserver.Wrap")
+		switch l := l.(type) {
+		case *net.TCPListener:
+			err = refuseNewClients(l)
+		case *net.UnixListener:
+			err = errors.New("the socket has no file to remove")
+		}
+		if err != nil {
+			refusing = false
+			p.table.doubt(fmt.Errorf("could not turn new clients away, so one that connects as the port closes may be reset: %w", err))
+		}
+	}
+	return refusing
+}
+
+// awaitHandshakes waits for the TCP handshakes that are under way. If new clients are being
+// refused, any that appear later are those of another listener on the same port.
+func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Time) {
+	var ours map[handshake]bool
+	for pause := look; ; pause = min(2*pause, slowestSweep) {
+		all, err := handshakesOf(l)
+		waiting, unanswered := 0, 0
+		for h, retries := range all {
+			if ours == nil || ours[h] || !refusing {
+				if unanswered++; retries < 2 { // By then, 3 s on, the client has gone.
+					waiting++
+				}
+			}
+		}
+		switch {
+		case errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE):
+			waiting = 1 // Descriptors come free as the queue is served.
+		case err != nil:
+			p.table.doubt(fmt.Errorf("could not see the TCP handshakes under way, so a slow one may be reset: %w", err))
+			if refusing && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+				p.closing.within(min(blindWait, time.Until(giveUp)))
+			}
+		case ours == nil:
+			ours = make(map[handshake]bool, len(all))
+			for h := range all {
+				ours[h] = true
+			}
+		}
+		if waiting == 0 || time.Now().After(giveUp) || p.closing.within(pause) {
+			p.table.dropped.Add(int64(unanswered))
+			return
+		}
+	}
+}
+
+// shut closes the socket, and counts the clients that this resets.
+func (p *port) shut() {
+	if p.socket.ours() && p.table.stopping.Err() != nil {
+		for _, l := range sockets.Split(p.socket.Listener) {
+			p.table.host.CountLost(queueLength(l), longerGrace)
+		}
+	}
+	p.closing.fire()
+	if p.socket.standard() {
+		p.socket.close()
+	} else {
+		go p.socket.close() // It may block.
+	}
+}
