@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -126,6 +127,78 @@ func TestManyHungChecksTakeFewStackDumps(t *testing.T) {
 		failures := r.Shutdown().Failures
 		if all := len(failures); all != 50 || slices.ContainsFunc(failures, func(f Failure) bool { return f.Stack == "" }) || r.journal.stacks.dumps != 1 {
 			t.Errorf("%d are named, from %d dumps; want 50, each with a stack, from one", all, r.journal.stacks.dumps)
+		}
+	})
+}
+
+// results returns a function whose runs pass and fail as the letters say, and then pass.
+func results(letters string) action {
+	return func(context.Context) error {
+		fails := strings.HasPrefix(letters, "F")
+		if letters = letters[min(1, len(letters)):]; fails {
+			return errBoom
+		}
+		return nil
+	}
+}
+
+// readiness samples the app in the middle of each of the next n seconds.
+func (r *rig) readiness(n int) (letters string) {
+	for range n {
+		time.Sleep(time.Second / 2)
+		letters += map[bool]string{true: "+", false: "-"}[r.Snapshot().Ready]
+		time.Sleep(time.Second / 2)
+	}
+	return letters
+}
+
+func TestThresholdsCountResultsInARow(t *testing.T) {
+	for name, test := range map[string]struct {
+		add  func(*rig, action, PartOption)
+		want string
+	}{
+		"check": {func(r *rig, f action, o PartOption) { r.Check("p", f, o, Timing(time.Second, time.Second)) }, "-++++++----+"},
+		"job":   {func(r *rig, f action, o PartOption) { r.Every("p", time.Second, f, o) }, "+++++++----+"},
+	} {
+		bubble(t, func(t *testing.T, r *rig) {
+			test.add(r, results("..FF.FFF.F.."), Thresholds(3, 2))
+			r.mustStart()
+			if got := r.readiness(12); got != test.want {
+				t.Errorf("%s: readiness %s, want %s", name, got, test.want)
+			}
+		}, CheckTiming(time.Hour, time.Hour))
+	}
+}
+
+func TestLivenessCheck(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.Check("db", failBoom)
+		r.Check("loop", r.hang, Liveness(), Thresholds(3, 1))
+		r.mustStart()
+		if time.Sleep(4 * time.Second); !r.Snapshot().Live {
+			t.Error("not live after two failures")
+		}
+		if time.Sleep(2 * time.Second); r.Snapshot().Live {
+			t.Error("live although the check has hung for three runs' time")
+		}
+		if r.Stop(nil); !r.Snapshot().Live {
+			t.Error("not live during the shutdown")
+		}
+	})
+}
+
+func TestJitterSpreadsRunsAndKeepsThePeriod(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		var offsets []time.Duration
+		r.Every("job", time.Minute, func(context.Context) error {
+			offsets = append(offsets, time.Since(r.epoch)-time.Duration(len(offsets))*time.Minute)
+			return nil
+		}, Jitter(10*time.Second))
+		r.mustStart()
+		time.Sleep(time.Hour - time.Second)
+		r.Shutdown()
+		if least, most := slices.Min(offsets), slices.Max(offsets); len(offsets) != 60 || least < 0 || most > 10*time.Second || most-least < 5*time.Second {
+			t.Errorf("offsets %v", offsets)
 		}
 	})
 }

@@ -62,6 +62,8 @@ type node struct {
 	deps                            []*node
 	start, stop, drain, cut, closer behaviour
 	task                            behaviour
+	recovers, signals               bool // it has Retry or Restart, and SignalsReady
+	failsFirst                      int  // so many calls of its start or task fail at once
 	part                            Part
 
 	// Guarded by w.mu.
@@ -79,6 +81,7 @@ type world struct {
 	mu         sync.Mutex
 	violations []string
 	overlaps   [][2]*node // a dependant was not done when its dependency closed
+	hasty      [][2]*node // a dependant was still running when its dependency was told to stop
 	phases     []Phase
 	stopping   bool
 }
@@ -93,10 +96,18 @@ func (n *node) call(ctx context.Context, name string, b behaviour) (err error) {
 	w.mu.Lock()
 	n.calls[name]++
 	n.active++
+	if (name == "start" || name == "task") && n.calls[name] <= n.failsFirst {
+		b = behaviour{Outcome: "error"}
+	}
 	switch name {
+	case "stop":
+		n.noteHaste()
 	case "start":
+		if n.started {
+			w.violate("%s was started again", n.name)
+		}
 		for _, dep := range n.deps {
-			if dep.kind != kindWorker && !dep.started {
+			if (dep.kind != kindWorker || dep.signals) && !dep.started {
 				w.violate("%s started before %s", n.name, dep.name)
 			}
 		}
@@ -122,6 +133,32 @@ func (n *node) call(ctx context.Context, name string, b behaviour) (err error) {
 	return err
 }
 
+// noteHaste needs the caller to hold w.mu.
+func (n *node) noteHaste() {
+	for _, other := range n.w.nodes {
+		if other.kind != kindCheck && other.dependsOn(n) && other.active > 0 {
+			n.w.hasty = append(n.w.hasty, [2]*node{other, n})
+		}
+	}
+}
+
+func (n *node) work(ctx context.Context) error {
+	locked := func(f func()) { n.w.mu.Lock(); defer n.w.mu.Unlock(); f() }
+	defer context.AfterFunc(ctx, func() { locked(n.noteHaste) })()
+	if n.signals {
+		if err := n.call(ctx, "subscribe", n.start); err != nil {
+			return err
+		}
+		locked(func() { n.started = true })
+		Ready(ctx)
+	}
+	if err := n.call(ctx, "task", n.task); err != nil || n.drain.Outcome != "ok" {
+		return err
+	}
+	<-ctx.Done()
+	return n.call(UntilCut(ctx), "flush", n.drain)
+}
+
 func (n *node) dependsOn(other *node) bool {
 	return slices.ContainsFunc(n.deps, func(dep *node) bool { return dep == other || dep.dependsOn(other) })
 }
@@ -140,14 +177,14 @@ func (n *node) Cut(ctx context.Context) error           { return n.call(ctx, "cu
 func (w *world) drawNode(t *rapid.T, name string) {
 	n := &node{
 		w: w, name: name, calls: make(map[string]int),
-		kind:     rapid.SampledFrom([]kind{kindResource, kindResource, kindServer, kindServer, kindWorker, kindJob, kindCheck}).Draw(t, "kind"),
+		kind:     rapid.SampledFrom([]kind{kindResource, kindResource, kindServer, kindServer, kindWorker, kindWorker, kindJob, kindCheck, kindAnnouncement}).Draw(t, "kind"),
 		optional: rapid.IntRange(0, 3).Draw(t, "optional") == 3,
 		start:    drawBehaviour(t, "start"), stop: drawBehaviour(t, "stop"), drain: drawBehaviour(t, "drain"),
 		cut: drawBehaviour(t, "cut"), closer: drawBehaviour(t, "close"), task: drawBehaviour(t, "task"),
 	}
 	var opts []PartOption
 	for _, dep := range w.nodes {
-		if dep.kind != kindJob && dep.kind != kindCheck && rapid.Bool().Draw(t, "depends") {
+		if dep.kind != kindJob && dep.kind != kindCheck && dep.kind != kindAnnouncement && rapid.Bool().Draw(t, "depends") {
 			n.deps, n.optional = append(n.deps, dep), n.optional || dep.optional
 			opts = append(opts, After(dep.part))
 		}
@@ -159,12 +196,22 @@ func (w *world) drawNode(t *rapid.T, name string) {
 	if n.last = n.kind == kindServer && !onEarly && rapid.IntRange(0, 3).Draw(t, "last") == 3; n.last {
 		opts = append(opts, StopLast())
 	}
+	if n.recovers = n.kind != kindJob && n.kind != kindCheck && rapid.Bool().Draw(t, "recovers"); n.recovers {
+		n.failsFirst = rapid.SampledFrom([]int{0, 1, 3, 6}).Draw(t, "fails first")
+		opts = append(opts, map[bool]PartOption{true: Restart(4, time.Minute), false: Retry()}[n.kind == kindWorker])
+	}
+	if n.signals = n.kind == kindWorker && rapid.Bool().Draw(t, "signals"); n.signals {
+		opts = append(opts, SignalsReady())
+	}
 	task := func(ctx context.Context) error { return n.call(ctx, "task", n.task) }
 	switch n.kind {
 	case kindServer:
 		n.part = Add(w.app, name, n, opts...)
 	case kindWorker:
-		n.part = w.app.Worker(name, task, opts...)
+		n.part = w.app.Worker(name, n.work, opts...)
+	case kindAnnouncement:
+		n.part = w.app.Announce(name, func(ctx context.Context) error { return n.call(ctx, "start", n.start) },
+			func(ctx context.Context) error { return n.call(ctx, "withdraw", n.stop) }, opts...)
 	case kindJob:
 		n.part = w.app.Every(name, 2*time.Second, task, opts...)
 	case kindCheck:
@@ -197,7 +244,7 @@ func (w *world) watchReadiness() {
 	for now := range w.app.Watch(context.Background()) {
 		w.mu.Lock()
 		for _, n := range w.nodes {
-			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource) {
+			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource || n.signals) {
 				w.violate("ready before %s had started", n.name)
 			}
 		}
@@ -280,13 +327,18 @@ func (w *world) judge(report *Report) {
 			w.violate("%s closed under %s, which is not named as abandoned", pair[1].name, pair[0].name)
 		}
 	}
+	for _, pair := range w.hasty {
+		if !abandoned(pair[0]) {
+			w.violate("%s was told to stop under %s, which is not named as abandoned", pair[1].name, pair[0].name)
+		}
+	}
 	for _, n := range w.nodes {
 		final := map[kind]string{kindResource: "close", kindServer: "stop"}[n.kind]
 		if final != "" && (n.calls[final] == 1) != n.started {
 			w.violate("%s: started %v, but %s was called %d times", n.name, n.started, final, n.calls[final])
 		}
-		for _, method := range []string{"start", "stop", "drain", "cut", "close"} {
-			if n.calls[method] > 1 || method != "start" && n.calls[method] > 0 && !n.started {
+		for _, method := range []string{"start", "stop", "drain", "cut", "close", "withdraw"} {
+			if n.calls[method] > 1 && (method != "start" || !n.recovers) || method != "start" && n.calls[method] > 0 && !n.started {
 				w.violate("%s: started %v, and %s was called %d times", n.name, n.started, method, n.calls[method])
 			}
 		}

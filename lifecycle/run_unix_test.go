@@ -33,3 +33,18 @@ func TestRunStopsWithItsContext(t *testing.T) {
 		t.Errorf("reason %q:\n%v", report.Reason, report)
 	}
 }
+
+func TestSIGHUPReloads(t *testing.T) {
+	app := New(Logger(slog.New(slog.DiscardHandler)), Signals())
+	app.OnReload("config", func(context.Context) error { app.Stop(errBoom); return nil })
+	app.Worker("operator", func(context.Context) error { return syscall.Kill(os.Getpid(), syscall.SIGHUP) })
+	if report := app.Run(t.Context()); !errors.Is(report.Cause, errBoom) || report.ExitCode() != 0 {
+		t.Errorf("%v", report)
+	}
+}
+
+func TestSIGHUPCannotBothStopAndReload(t *testing.T) {
+	app := New(Logger(slog.New(slog.DiscardHandler)), Signals(syscall.SIGHUP))
+	app.OnReload("config", succeed)
+	wantText(t, app.Run(t.Context()).String(), "SIGHUP cannot both")
+}
