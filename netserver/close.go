@@ -76,7 +76,12 @@ func (c *Conn) delivered(k kernelView) bool {
 	case !k.known:
 		c.table.doubt(errors.New("could not see what clients had acknowledged, so the drain waited for them to hang up"))
 		return discardInput(c.handle(), c.countInput) || (retired || !c.served) && waited > blindWait
-	case k.dead || k.unacknowledged == 0 || k.unacknowledged == 1 && !retired: // The 1 is the FIN.
+	case k.dead:
+		return true
+	case c.kept && c.state == StateIdle && !k.peerClosed && int64(c.table.now()) < c.table.hangUpBy.Load():
+		// A stalled client has yet to read the goodbye. If it writes first, a reset would hide that.
+		return false
+	case k.unacknowledged == 0 || k.unacknowledged == 1 && !retired: // The 1 is the FIN.
 		return true
 	}
 	// A client that has vanished never acknowledges, and is not waited for unless it is owed something.

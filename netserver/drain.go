@@ -110,6 +110,7 @@ func (d *drain) begin(deadline time.Time) {
 			draining: true, began: now, giveUp: now + whole/4*3, deadline: now + whole,
 			unhurried: errors.Is(context.Cause(d.table.stopping), lifecycle.ErrReplaced),
 		})
+		d.table.hangUpBy.Store(int64(now + min(hangUpWait, whole/4*3)))
 		d.wake()
 		go func() {
 			defer d.wake()

@@ -14,6 +14,9 @@ const (
 	// stallWait is the least time that a handshake, or a body that nobody reads, may make no
 	// progress. It allows for one lost packet.
 	stallWait = 2 * time.Second
+	// hangUpWait is how long a client that its protocol has sent away gets to hang up. It is what
+	// grpc-go allows for the answer to its ping.
+	hangUpWait = 5 * time.Second
 )
 
 // A moment is what one sweep knows of the time, on the table's clock.

@@ -14,6 +14,7 @@ type kernelView struct {
 
 	known          bool // the rest is filled in
 	dead           bool // it was reset, or its peer stopped answering long ago
+	peerClosed     bool
 	roundTrip      time.Duration
 	received       uint64
 	acknowledged   uint64

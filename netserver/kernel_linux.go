@@ -26,6 +26,7 @@ func inspect(socket io.Closer) (k kernelView) {
 		}
 		unacknowledged, err := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
 		k.known, k.dead = err == nil, info.State == unix.BPF_TCP_CLOSE || info.Retransmits >= deadAfter
+		k.peerClosed = info.State == unix.BPF_TCP_CLOSE_WAIT || info.State == unix.BPF_TCP_LAST_ACK || info.State == unix.BPF_TCP_CLOSING
 		k.roundTrip = time.Duration(info.Rtt) * time.Microsecond
 		k.received, k.acknowledged = info.Bytes_received, info.Bytes_acked
 		k.unacknowledged, k.unsent = int(unacknowledged), int(info.Notsent_bytes)

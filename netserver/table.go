@@ -23,6 +23,8 @@ type table struct {
 	dropped  atomic.Int64 // closed with no complete request on them
 	blind    atomic.Bool  // a connection in transit could not be found again
 
+	hangUpBy atomic.Int64 // until then a client that was sent away is waited for, on the table's clock
+
 	// wake makes the drain look at the connections now.
 	wake func()
 
