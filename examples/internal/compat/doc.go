@@ -1,0 +1,2 @@
+// Package compat tests the library with other people's packages that it does not import.
+package compat
