@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -137,11 +136,10 @@ func GRPC(cc *grpc.ClientConn, ms int32) Client {
 
 // A Load is clients that send requests back to back.
 type Load struct {
-	Served, Refused, Lost atomic.Int64
+	Tally
 
 	stop    context.CancelFunc
 	clients sync.WaitGroup
-	problem atomic.Pointer[error]
 }
 
 // Begin starts n clients. Each ends when it is first refused.
@@ -152,17 +150,9 @@ func Begin(n int, newClient func(i int) Client) *Load {
 		send := newClient(i)
 		l.clients.Go(func() {
 			for sent := 0; sent < mostRequests && ctx.Err() == nil; sent++ {
-				err := send()
-				if err == nil {
-					l.Served.Add(1)
-					continue
-				}
-				if errors.Is(err, ErrRefused) {
-					l.Refused.Add(1)
+				if !l.Record(send()) {
 					return
 				}
-				l.Lost.Add(1)
-				l.problem.CompareAndSwap(nil, &err)
 			}
 		})
 	}
@@ -182,8 +172,5 @@ func (l *Load) Await(n int64) bool {
 func (l *Load) End() error {
 	l.stop()
 	l.clients.Wait()
-	if err := l.problem.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return l.Err()
 }
