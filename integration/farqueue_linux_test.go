@@ -1,0 +1,59 @@
+package integration
+
+import (
+	"context"
+	"net"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/lastcall/lastcall/integration/internal/lab"
+	"github.com/lastcall/lastcall/integration/internal/rig"
+)
+
+func TestFarQueueIsServed(t *testing.T) {
+	t.Parallel()
+	cases := sideBySide{t: t}
+	defer cases.wait()
+	cases.each([]door{doorHTTP1, doorHTTP2}, "slow Accept", func(t *testing.T, d door) {
+		openSite(t, lab.Path{}, "ACCEPT_TAKES=20ms").stopWithQueue(d, 100)
+	})
+	cases.each(allDoors, "out of descriptors", func(t *testing.T, d door) {
+		limited := exec.Command("/bin/sh", "-c", `ulimit -n 64 && exec "$0"`, binary(fixture))
+		openSiteWith(t, limited, lab.Path{}).stopWithQueue(d, 300)
+	})
+}
+
+// stopWithQueue stops the service once n clients have connected. Each sends one
+// request, and then leaves its connection for the server to close.
+func (s *site) stopWithQueue(d door, n int64) {
+	var connected atomic.Int64
+	e := s.endpoint(d, 5)
+	e.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+		c, err := s.clients.Dial(ctx, addr)
+		if err == nil {
+			connected.Add(1)
+		}
+		return c, err
+	}
+	var tally rig.Tally
+	var clients sync.WaitGroup
+	for range n {
+		session := e.Open()
+		defer session.Close()
+		clients.Go(func() { tally.Record(session.Send()) })
+	}
+	defer clients.Wait()
+	eventually(s.t, "the clients to connect", func() bool { return connected.Load() >= n })
+	if tally.Served.Load() == n {
+		s.t.Fatal("no client was left in the queue")
+	}
+	s.stop(0)
+	clients.Wait()
+	s.wantNoLoss(&tally)
+	// The other protocols may answer with a GOAWAY, which is safe to retry.
+	if d.protocol == rig.ProtocolHTTP1 && tally.Served.Load() != n {
+		s.t.Errorf("want all %d served", n)
+	}
+}
