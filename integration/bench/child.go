@@ -10,13 +10,16 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+
 	"github.com/lastcall/lastcall/integration/internal/rig"
 )
 
 const (
-	http1 = "HTTP/1.1"
-	http2 = "HTTP/2"
-	gRPC  = "gRPC"
+	http1 = rig.ProtocolHTTP1
+	http2 = rig.ProtocolHTTP2
+	gRPC  = rig.ProtocolGRPC
 )
 
 // A child is a server under test.
@@ -33,7 +36,12 @@ type child struct {
 func spawn(mode string) *child {
 	self, err := os.Executable()
 	check(err)
-	c := &child{cmd: exec.Command(self, "-serve", mode)}
+	return start(exec.Command(self, "-serve", mode))
+}
+
+func start(cmd *exec.Cmd) *child {
+	var err error
+	c := &child{cmd: cmd}
 	c.alive, c.exited = context.WithCancel(context.Background())
 	c.cmd.Stderr = os.Stderr
 	c.in, err = c.cmd.StdinPipe()
@@ -79,7 +87,7 @@ func (c *child) end() {
 }
 
 // client returns a client with a connection of its own, whose requests take ms.
-func (c *child) client(protocol string, ms int32) rig.Client {
+func (c *child) client(protocol rig.Protocol, ms int32) rig.Client {
 	target := "/"
 	if ms > 0 {
 		target = fmt.Sprintf("/%dms", ms)
@@ -90,23 +98,65 @@ func (c *child) client(protocol string, ms int32) rig.Client {
 	case http2:
 		return rig.HTTP2(c.alive, c.HTTP, target)
 	}
+	return rig.GRPC(c.connect(), ms)
+}
+
+// jsonClient is like client, for the handlers that decode and encode an order.
+func (c *child) jsonClient(protocol rig.Protocol) rig.Client {
+	body := sampleOrder()
+	if protocol == http1 {
+		text := string(body)
+		return rig.HTTP1(c.alive, c.HTTP, func() (string, string) { return orderPath, text })
+	}
+	client, request := testpb.NewTestServiceClient(c.connect()), &testpb.SimpleRequest{Payload: &testpb.Payload{Body: body}}
+	return func() error {
+		_, err := client.UnaryCall(c.alive, request)
+		return err
+	}
+}
+
+func (c *child) connect() *grpc.ClientConn {
 	cc := rig.Connect(c.alive, "passthrough:///"+c.GRPC)
 	c.closers = append(c.closers, cc)
-	return rig.GRPC(cc, ms)
+	return cc
 }
 
 // clients returns 32 clients. Where the protocol allows, eight share a connection.
-// Their requests take from zero to slowest milliseconds.
-func (c *child) clients(protocol string, slowest int32) []rig.Client {
+func clients(protocol rig.Protocol, connect func(i int32) rig.Client) []rig.Client {
 	all := make([]rig.Client, 32)
 	for i := range int32(len(all)) {
 		if protocol == http1 || i < 4 {
-			all[i] = c.client(protocol, i%(slowest+1))
+			all[i] = connect(i)
 		} else {
 			all[i] = all[i%4]
 		}
 	}
 	return all
+}
+
+// endpoint asks for requests that take a millisecond.
+func (at addresses) endpoint(protocol rig.Protocol, dial rig.Dialer) rig.Endpoint {
+	e := rig.Endpoint{Protocol: protocol, Addr: at.HTTP, Dial: dial, Target: "/1ms", Request: &testpb.SimpleRequest{ResponseSize: 1}}
+	if protocol == gRPC {
+		e.Addr = at.GRPC
+	}
+	return e
+}
+
+// A habit is a kind of client.
+type habit struct {
+	protocol rig.Protocol
+	// fresh makes a new connection for every request.
+	fresh bool
+}
+
+var habits = []habit{{http1, false}, {http1, true}, {http2, false}, {gRPC, false}}
+
+func (h habit) String() string {
+	if h.fresh {
+		return string(h.protocol) + ", new connections"
+	}
+	return string(h.protocol)
 }
 
 func begin(clients []rig.Client) *rig.Load {

@@ -13,24 +13,30 @@ const (
 	pairsPerProcess = 4
 )
 
+func emptyThroughput(s settings) {
+	throughput(s, func(c *child, protocol rig.Protocol) rig.Client { return c.client(protocol, 0) })
+}
+
+func jsonThroughput(s settings) { throughput(s, (*child).jsonClient) }
+
 // throughput runs the two servers in turn, in the order ABBA.
-func throughput(s settings) {
-	for _, protocol := range []string{http1, gRPC} {
+func throughput(s settings, connect func(*child, rig.Protocol) rig.Client) {
+	for _, protocol := range []rig.Protocol{http1, gRPC} {
 		var ratios []float64
 		var rates [2][]float64
 		var mallocs, served [2]float64
 		for len(ratios) < s.pairs {
 			children := [2]*child{spawn(bare), spawn(lastcall)}
-			var clients [2][]rig.Client
+			var callers [2][]rig.Client
 			for i, c := range children {
-				clients[i] = c.clients(protocol, 0)
-				runFor(clients[i], slice/2)
+				callers[i] = clients(protocol, func(int32) rig.Client { return connect(c, protocol) })
+				runFor(callers[i], slice/2)
 			}
 			for pair := range pairsPerProcess {
 				var rate [2]float64
 				for _, i := range []int{pair % 2, 1 - pair%2} {
 					before := children[i].usage("")
-					n, took := runFor(clients[i], slice)
+					n, took := runFor(callers[i], slice)
 					mallocs[i] += float64(children[i].usage("").Mallocs - before.Mallocs)
 					served[i] += n
 					rate[i] = n / took.Seconds()
@@ -57,7 +63,7 @@ func runFor(clients []rig.Client, d time.Duration) (served float64, took time.Du
 // memory measures connections that have carried one request and are idle.
 func memory(settings) {
 	const conns, rounds = 4000, 5
-	for _, protocol := range []string{http1, gRPC} {
+	for _, protocol := range []rig.Protocol{http1, gRPC} {
 		for _, mode := range []string{bare, lastcall} {
 			var bytes, goroutines []float64
 			for range rounds {

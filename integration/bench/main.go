@@ -1,44 +1,111 @@
 // Bench measures the library beside bare net/http and grpc-go, with the same
-// handlers, in child processes on loopback. docs/performance.md has the method.
+// handlers, in child processes. docs/performance.md has the method.
 //
-//	go run ./integration/bench [-run REGEXP] [-pairs N] [-stops N]
+//	go run ./integration/bench [-run REGEXP] [flags]
+//
+// It runs on Linux. The measure named far makes a private network, which needs root.
+// The others use loopback.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 )
 
-type settings struct{ pairs, stops int }
+type settings struct {
+	pairs, stops, farStops, rounds, upgrades int
+	sizes                                    []int
+	roundTrips                               []time.Duration
+}
+
+var measures = []struct {
+	name string
+	run  func(settings)
+}{
+	{"throughput-empty", emptyThroughput},
+	{"throughput-json", jsonThroughput},
+	{"memory", memory},
+	{"flip", flip},
+	{"exit", exitLag},
+	{"loss", loss},
+	{"far", farLoss},
+	{"connections", manyConnections},
+	{"streams", manyStreams},
+	{"parts", manyParts},
+	{"upgrades", upgrades},
+}
 
 func main() {
 	var s settings
 	only := flag.String("run", "", "run only the measures whose names match this regular expression")
 	flag.IntVar(&s.pairs, "pairs", 200, "pairs of runs for throughput")
-	flag.IntVar(&s.stops, "stops", 200, "stops under load for each protocol")
-	mode := flag.String("serve", "", `be the server under test: "bare" or "lastcall"`)
+	flag.IntVar(&s.stops, "stops", 200, "stops under load for each protocol, for loss")
+	flag.IntVar(&s.farStops, "far-stops", 5, "stops for each round trip and kind of client, for far")
+	listVar(&s.roundTrips, "round-trips", "0s,20ms,100ms,300ms,600ms", "round trips for far", time.ParseDuration)
+	listVar(&s.sizes, "sizes", "1000,10000", "numbers of connections, streams and parts", parseSize)
+	flag.IntVar(&s.rounds, "rounds", 3, "stops at each size, for connections and streams")
+	flag.IntVar(&s.upgrades, "upgrades", 1000, "upgrades under load")
+
+	var at addresses
+	mode := flag.String("serve", "", `be the server under test: "bare", "lastcall" or, with -pid-file, "tableflip"`)
+	flag.StringVar(&at.HTTP, "http", anyPort, "with -serve, the address for HTTP")
+	flag.StringVar(&at.GRPC, "grpc", anyPort, "with -serve, the address for gRPC")
+	pidFile := flag.String("pid-file", "", "with -serve, upgrade at SIGUSR2 and keep this pid file")
 	flag.Parse()
-	if *mode != "" {
-		serve(*mode)
-		return
+	switch {
+	case *pidFile != "":
+		serveUpgradable(*mode, at, *pidFile)
+	case *mode != "":
+		serve(*mode, at)
+	default:
+		measure(*only, s)
 	}
-	match, err := regexp.Compile(*only)
-	if err != nil || s.pairs < 1 || s.stops < 1 {
-		log.Fatal("want a regular expression for -run, and numbers above zero for -pairs and -stops")
+}
+
+func measure(only string, s settings) {
+	match, err := regexp.Compile(only)
+	if err != nil || min(s.pairs, s.stops, s.farStops, s.rounds, s.upgrades) < 1 || slices.Min(s.roundTrips) < 0 {
+		log.Fatal("want a regular expression for -run, counts above zero, and no negative round trip")
 	}
-	for _, m := range []struct {
-		name string
-		run  func(settings)
-	}{{"throughput", throughput}, {"memory", memory}, {"flip", flip}, {"exit", exitLag}, {"loss", loss}, {"connections", manyConnections}, {"parts", manyParts}} {
+	for _, m := range measures {
 		if match.MatchString(m.name) {
 			fmt.Printf("== %s\n", m.name)
 			m.run(s)
 		}
 	}
+}
+
+// listVar defines a flag whose values are separated by commas.
+func listVar[T any](list *[]T, name, preset, usage string, parse func(string) (T, error)) {
+	set := func(text string) error {
+		*list = nil
+		for item := range strings.SplitSeq(text, ",") {
+			value, err := parse(item)
+			if err != nil {
+				return err
+			}
+			*list = append(*list, value)
+		}
+		return nil
+	}
+	check(set(preset))
+	flag.Func(name, fmt.Sprintf("%s (default %s)", usage, preset), set)
+}
+
+func parseSize(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err == nil && n < 1 {
+		err = errors.New("want a number above zero")
+	}
+	return n, err
 }
 
 func check(err error) {

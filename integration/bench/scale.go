@@ -9,31 +9,8 @@ import (
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
-// manyConnections times from the signal until the exit, with idle connections open.
-func manyConnections(settings) {
-	for _, protocol := range []string{http1, gRPC} {
-		for _, n := range []int{1000, 10_000} {
-			for _, mode := range []string{bare, lastcall} {
-				var times []time.Duration
-				for range 3 {
-					c := spawn(mode)
-					for range n {
-						check(c.client(protocol, 0)())
-					}
-					time.Sleep(500 * time.Millisecond)
-					sent := c.signal()
-					times = append(times, c.wait().Sub(sent))
-					c.hangUp()
-					time.Sleep(1500 * time.Millisecond) // Until the clients have closed their sockets.
-				}
-				fmt.Printf("%-8s  %-8s  %5d connections: %v\n", protocol, mode, n, median(times))
-			}
-		}
-	}
-}
-
 // manyParts starts and stops graphs of pools and workers in this process.
-func manyParts(settings) {
+func manyParts(s settings) {
 	for _, shape := range []struct {
 		name  string
 		chain func(n int) int // how long each chain is
@@ -43,7 +20,7 @@ func manyParts(settings) {
 		{"one chain", func(n int) int { return n }, 0},
 		{"chains of 5 that take 100ms each", func(int) int { return 5 }, 100 * time.Millisecond},
 	} {
-		for _, n := range []int{1000, 10_000} {
+		for _, n := range s.sizes {
 			var starts, stops []time.Duration
 			for range 5 {
 				app := graph(n, shape.chain(n), shape.opens)

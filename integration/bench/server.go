@@ -4,13 +4,13 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -40,64 +40,84 @@ type usage struct {
 	Goroutines     int
 }
 
-func serve(mode string) {
-	web := &http.Server{Addr: anyPort, Handler: http.HandlerFunc(work), Protocols: new(http.Protocols)}
-	web.Protocols.SetHTTP1(true)
-	web.Protocols.SetUnencryptedHTTP2(true)
+func serve(mode string, at addresses) {
 	if mode == bare {
-		serveBare(web)
+		serveBare(at)
 		return
 	}
-	tracker := new(grpcserver.Tracker)
-	rpc := tracker.NewServer()
-	testpb.RegisterTestServiceServer(rpc, service{})
-	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)))
-	h, g := httpserver.New(web), grpcserver.New(rpc, tracker, grpcserver.Address(anyPort))
-	lifecycle.Add(app, "http", h)
-	lifecycle.Add(app, "grpc", g)
+	app, bound := newApp(at)
 	app.Observe(func(_ context.Context, e lifecycle.Event) error {
 		if e == (lifecycle.HealthChanged{Healthy: true}) {
-			go answer(h.Addr(), g.Addr())
+			go answer(bound())
 		}
 		return nil
 	})
 	app.Main()
 }
 
-// serveBare is the usual recipe.
-func serveBare(web *http.Server) {
+// newApp also returns a function that gives the addresses once the app has started.
+func newApp(at addresses) (*lifecycle.App, func() addresses) {
+	handlers := service{untilStop: lifecycle.UntilDrain}
+	tracker := new(grpcserver.Tracker)
+	rpc := tracker.NewServer()
+	testpb.RegisterTestServiceServer(rpc, handlers)
+	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)))
+	h, g := httpserver.New(newWeb(at.HTTP, handlers)), grpcserver.New(rpc, tracker, grpcserver.Address(at.GRPC))
+	lifecycle.Add(app, "http", h)
+	lifecycle.Add(app, "grpc", g)
+	return app, func() addresses { return addresses{h.Addr().String(), g.Addr().String()} }
+}
+
+func newWeb(addr string, handler http.Handler) *http.Server {
+	web := &http.Server{Addr: addr, Handler: handler, Protocols: new(http.Protocols)}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+	return web
+}
+
+func serveBare(at addresses) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	rpc, status := grpc.NewServer(), grpchealth.NewServer()
-	testpb.RegisterTestServiceServer(rpc, service{})
+	h, err := net.Listen("tcp", at.HTTP)
+	check(err)
+	g, err := net.Listen("tcp", at.GRPC)
+	check(err)
+	shutDown := startBare(h, g)
+	go answer(addresses{h.Addr().String(), g.Addr().String()})
+	<-ctx.Done()
+	shutDown()
+}
+
+// startBare returns a function that stops the servers by the usual recipe.
+func startBare(h, g net.Listener) (shutDown func()) {
+	streams, endStreams := context.WithCancel(context.Background())
+	handlers := service{untilStop: func(context.Context) context.Context { return streams }}
+	web, rpc, status := newWeb("", handlers), grpc.NewServer(), grpchealth.NewServer()
+	testpb.RegisterTestServiceServer(rpc, handlers)
 	healthpb.RegisterHealthServer(rpc, status)
-	h, err := net.Listen("tcp", anyPort)
-	check(err)
-	g, err := net.Listen("tcp", anyPort)
-	check(err)
 	go func() { _ = web.Serve(h) }()
 	go func() { _ = rpc.Serve(g) }()
-	go answer(h.Addr(), g.Addr())
-
-	<-ctx.Done()
-	status.Shutdown()
-	grace, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	context.AfterFunc(grace, rpc.Stop)
-	var wg sync.WaitGroup
-	wg.Go(func() { _ = web.Shutdown(grace) })
-	wg.Go(rpc.GracefulStop)
-	wg.Wait()
+	return func() {
+		status.Shutdown()
+		endStreams()
+		grace, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		context.AfterFunc(grace, rpc.Stop)
+		var wg sync.WaitGroup
+		wg.Go(func() { _ = web.Shutdown(grace) })
+		wg.Go(rpc.GracefulStop)
+		wg.Wait()
+	}
 }
 
 // answer talks to the parent, and ends the process if that has gone.
-func answer(web, rpc net.Addr) {
+func answer(at addresses) {
 	out := json.NewEncoder(os.Stdout)
-	check(out.Encode(addresses{web.String(), rpc.String()}))
+	check(out.Encode(at))
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
 		if in.Text() == "collect" {
 			for range 3 { // Pools empty, and stacks shrink, a step at a time.
-				runtime.GC()
+				debug.FreeOSMemory()
 			}
 		}
 		var m runtime.MemStats
@@ -105,22 +125,4 @@ func answer(web, rpc net.Addr) {
 		check(out.Encode(usage{m.Mallocs, m.HeapAlloc + m.StackInuse, runtime.NumGoroutine()}))
 	}
 	os.Exit(1)
-}
-
-// work sleeps for the duration that is its path, if it has one.
-func work(w http.ResponseWriter, r *http.Request) {
-	if len(r.URL.Path) > 1 {
-		d, _ := time.ParseDuration(r.URL.Path[1:])
-		time.Sleep(d)
-	}
-	_, _ = io.WriteString(w, "ok")
-}
-
-type service struct {
-	testpb.UnimplementedTestServiceServer
-}
-
-func (service) UnaryCall(_ context.Context, req *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
-	time.Sleep(time.Duration(req.GetResponseSize()) * time.Millisecond)
-	return &testpb.SimpleResponse{}, nil
 }

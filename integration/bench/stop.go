@@ -37,7 +37,7 @@ func flip(settings) {
 // exitLag times from the last response until the exit. The requests' lengths vary,
 // since Shutdown notices the end only when it next polls.
 func exitLag(settings) {
-	for _, protocol := range []string{http1, http2, gRPC} {
+	for _, protocol := range []rig.Protocol{http1, http2, gRPC} {
 		for _, mode := range []string{bare, lastcall} {
 			var times []time.Duration
 			for i := range int32(21) {
@@ -57,13 +57,13 @@ func exitLag(settings) {
 
 // loss counts the requests that were neither answered nor safe to retry.
 func loss(s settings) {
-	for _, protocol := range []string{http1, http2, gRPC} {
+	for _, protocol := range []rig.Protocol{http1, http2, gRPC} {
 		for _, mode := range []string{bare, lastcall} {
 			var served, lost int64
 			var example error
 			for range s.stops {
 				c := spawn(mode)
-				load := begin(c.clients(protocol, 3))
+				load := begin(clients(protocol, func(i int32) rig.Client { return c.client(protocol, i%4) }))
 				load.Await(500)
 				c.signal()
 				c.wait()
