@@ -18,6 +18,7 @@ import (
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/internal/testcert"
 	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
 func (s *service) UnaryCall(context.Context, *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
@@ -119,5 +120,44 @@ func TestMissingTrackerIsWarnedOf(t *testing.T) {
 	_, h := start(t, grpcserver.New(grpc.NewServer()))
 	if report := h.Stop(); report.Err() != nil || !strings.Contains(report.String(), "without a grpcserver.Tracker") {
 		t.Errorf("%v", report)
+	}
+}
+
+func TestCallCutInsideTheFirstInterceptorIsAFailure(t *testing.T) {
+	svc, app := newService(), newApp(lifecycle.GracePeriod(50*time.Millisecond))
+	lifecycle.Add(app, "grpc", grpcserver.Build(svc.build(grpc.UnaryInterceptor(
+		func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+			return svc.EmptyCall(ctx, nil)
+		}))))
+	h := lifecycletest.Start(t, app)
+	result := svc.begin(t, dial(t, h.Addr("grpc")))
+	if report := h.Stop(); report.ExitCode() != 1 || len(report.CutWork) != 1 || <-result == nil {
+		t.Errorf("%v", report)
+	}
+}
+
+func TestOnlyNewConnectionsMakeTheDelayTooShort(t *testing.T) {
+	for name, reconnects := range map[string]bool{"one connection": false, "new connections": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			svc, app := newService(), newApp(lifecycle.PreStopDelay(2*time.Second))
+			close(svc.finish)
+			lifecycle.Add(app, "grpc", grpcserver.Build(svc.build()))
+			h := lifecycletest.Start(t, app)
+			addr := h.Addr("grpc")
+			cc := dial(t, addr)
+			app.Stop(nil)
+			for ; app.Draining().Err() == nil; time.Sleep(50 * time.Millisecond) {
+				if reconnects {
+					cc = dial(t, addr)
+				}
+				if _, err := testpb.NewTestServiceClient(cc).EmptyCall(t.Context(), &testpb.Empty{}); err == nil {
+					<-svc.entered
+				}
+			}
+			if report := h.Stop(); strings.Contains(report.String(), "too short") != reconnects {
+				t.Errorf("%v", report)
+			}
+		})
 	}
 }

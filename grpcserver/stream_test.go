@@ -1,6 +1,7 @@
 package grpcserver_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"testing"
@@ -9,6 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/reflection"
+	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
 	"github.com/lastcall/lastcall/grpcserver"
@@ -101,4 +104,38 @@ func TestEndAtDrainLeavesOtherMethodsToFinish(t *testing.T) {
 	_, err = upload.CloseAndRecv()
 	must(t, err)
 	wantClean(t, h.Stop())
+}
+
+func TestIdleReflectionStreamEndsAtTheDrain(t *testing.T) {
+	_, h := start(t, grpcserver.Build(func(_ context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
+		srv := t.NewServer()
+		reflection.Register(srv)
+		return srv, nil
+	}))
+	stream, err := reflectionpb.NewServerReflectionClient(dial(t, h.Addr("grpc"))).ServerReflectionInfo(t.Context())
+	must(t, err)
+	must(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
+	_, err = stream.Recv()
+	must(t, err)
+	wantClean(t, h.Stop())
+	if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
+		t.Errorf("it ended with %v", err)
+	}
+}
+
+type panickingStream struct{ grpc.ServerStream }
+
+func (panickingStream) RecvMsg(any) error { panic("bad message") }
+
+func TestPanicInRecvReachesTheRecoveryInterceptor(t *testing.T) {
+	recovery := func(srv any, ss grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) (err error) {
+		defer func() { err = status.Errorf(codes.Internal, "%v", recover()) }()
+		return next(srv, panickingStream{ss})
+	}
+	_, h := start(t, grpcserver.Build(newService().build(grpc.ChainStreamInterceptor(recovery, grpcserver.EndAtDrain()))))
+	upload, err := testpb.NewTestServiceClient(dial(t, h.Addr("grpc"))).StreamingInputCall(t.Context())
+	must(t, err)
+	if _, err := upload.CloseAndRecv(); status.Convert(err).Message() != "bad message" {
+		t.Errorf("got %v", err)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -86,5 +87,67 @@ func TestSnapshot(t *testing.T) {
 	}
 	if got := ask(health.Snapshot(app, health.ShowErrors()), "GET", "/").Body.String(); !strings.Contains(got, `"error": "\u003csecret\u003e"`) {
 		t.Errorf("with errors shown: %s", got)
+	}
+}
+
+func TestLivenessCheck(t *testing.T) {
+	app, _, _ := newApp()
+	app.Check("loop", func(context.Context) error { return errors.New("wedged") }, lifecycle.Liveness())
+	must(t, app.Start(t.Context()))
+	await(t, app, func(now lifecycle.Snapshot) bool { return !now.Live })
+	if w := ask(health.Probes(app), "GET", "/livez"); w.Code != 503 || strings.Contains(w.Body.String(), "wedged") {
+		t.Errorf("%d %q", w.Code, w.Body)
+	}
+	app.Shutdown()
+	if w := ask(health.Probes(app), "GET", "/livez"); w.Code != 200 {
+		t.Errorf("after the run: %d %q", w.Code, w.Body)
+	}
+}
+
+func TestFinishedAndRetryingParts(t *testing.T) {
+	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)))
+	app.Worker("backfill", func(context.Context) error { return nil })
+	lifecycle.Open(app, "cache", func(context.Context) (int, error) { return 0, errors.New("refused") }, nil, lifecycle.Optional(), lifecycle.Retry())
+	lifecycletest.Start(t, app)
+	await(t, app, func(now lifecycle.Snapshot) bool {
+		return now.Parts[0].State == "finished" && now.Parts[1].State == "retrying"
+	})
+	want := "[+]backfill finished\n[!]cache retrying (optional)\nreadyz check passed, degraded\n"
+	if w := ask(health.Probes(app), "GET", "/readyz?verbose"); w.Code != 200 || w.Body.String() != want {
+		t.Errorf("%d %q", w.Code, w.Body)
+	}
+}
+
+func TestOwnHandlersAreNoTraffic(t *testing.T) {
+	app, _, _ := newApp()
+	mux := http.NewServeMux()
+	mux.Handle("/unusual", health.Snapshot(app))
+	lifecycle.Add(app, "web", httpserver.New(&http.Server{Handler: mux}))
+	h := lifecycletest.Start(t, app)
+	h.HoldAt(lifecycle.PhasePreStop)
+	resp, err := http.Get("http://" + h.Addr("web") + "/unusual")
+	must(t, err)
+	must(t, resp.Body.Close())
+	if last := h.Stop().LastRequest; !last.IsZero() {
+		t.Errorf("the probe counted as a request, at %v", last)
+	}
+}
+
+func await(t *testing.T, app *lifecycle.App, reached func(lifecycle.Snapshot) bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for now := range app.Watch(ctx) {
+		if reached(now) {
+			return
+		}
+	}
+	t.Fatalf("the app stayed at %+v", app.Snapshot())
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

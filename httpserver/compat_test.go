@@ -165,3 +165,16 @@ func TestListenerThatIgnoresClose(t *testing.T) {
 		t.Errorf("a connection accepted after the drain read %v", err)
 	}
 }
+
+func TestBodyPastMaxBytesReaderIsRefused(t *testing.T) {
+	s := start(t, httpserver.New(&http.Server{Handler: http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := io.ReadAll(r.Body); err != nil {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		}
+	}), 10)}))
+	// Past 256 KiB net/http does not read the rest, and says "close" by itself.
+	resp := s.dial().send("POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1000000\r\n\r\nmore than ten bytes").header()
+	if resp.StatusCode != http.StatusRequestEntityTooLarge || !resp.Close {
+		t.Errorf("got %s, close %v", resp.Status, resp.Close)
+	}
+}

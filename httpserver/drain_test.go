@@ -1,7 +1,6 @@
 package httpserver_test
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -154,20 +153,6 @@ func TestHijackedConnectionIsCutAndNamed(t *testing.T) {
 	})
 }
 
-func TestEndAtDrain(t *testing.T) {
-	cause := make(chan error, 1)
-	s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.(http.Flusher).Flush()
-		<-r.Context().Done()
-		cause <- context.Cause(r.Context())
-	}))}))
-	s.dial().send(get).header()
-	s.wantClean()
-	if err := <-cause; !errors.Is(err, lifecycle.ErrStopping) {
-		t.Errorf("cause %v", err)
-	}
-}
-
 func TestTrafficAtTheEndOfTheDelayIsWarnedOf(t *testing.T) {
 	s := start(t, httpserver.New(&http.Server{Handler: hello}), lifecycle.PreStopDelay(2*time.Second))
 	s.app.Stop(nil)
@@ -214,4 +199,26 @@ func TestHijackedConnectionClosedBehindOurBack(t *testing.T) {
 	}}))
 	s.dial().send(get).header()
 	s.wantClean()
+}
+
+func TestCutRequestCarriesItsRoute(t *testing.T) {
+	entered := make(chan struct{}, 1)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /orders/{id}", func(_ http.ResponseWriter, r *http.Request) {
+		entered <- struct{}{}
+		<-r.Context().Done()
+	})
+	hidden := http.HandlerFunc(mux.ServeHTTP)
+	for want, server := range map[string]*httpserver.Server{
+		"GET /orders/{id}": httpserver.New(&http.Server{Handler: mux}),
+		"":                 httpserver.New(&http.Server{Handler: hidden}),
+		"GET on test":      httpserver.New(&http.Server{Handler: hidden}, httpserver.Routes(func(r *http.Request) string { return r.Method + " on " + r.Host })),
+	} {
+		s := start(t, server, lifecycle.GracePeriod(0))
+		s.dial().send("GET /orders/7 HTTP/1.1\r\nHost: test\r\n\r\n")
+		<-entered
+		if cut := s.Stop().CutWork; len(cut) != 1 || cut[0].Route != want || cut[0].Path != "/orders/7" {
+			t.Errorf("got %+v, want the route %q", cut, want)
+		}
+	}
 }

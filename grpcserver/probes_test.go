@@ -1,0 +1,108 @@
+package grpcserver_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/status"
+
+	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
+)
+
+func callReady(t *testing.T, cc *grpc.ClientConn) codes.Code {
+	return status.Code(cc.Invoke(t.Context(), "/lastcall.Health/Ready", &testpb.Empty{}, &testpb.Empty{}))
+}
+
+func TestReadyMethodFollowsReadiness(t *testing.T) {
+	app := newApp()
+	part := lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(), grpcserver.ReadyMethod()))
+	h := lifecycletest.Start(t, app)
+	cc := dial(t, h.Addr("grpc"))
+	want := func(when string, want codes.Code) {
+		if got := callReady(t, cc); got != want {
+			t.Errorf("%s: got %v, want %v", when, got, want)
+		}
+	}
+	part.SetHealth(errors.New("down"))
+	want("unhealthy", codes.Unavailable)
+	part.SetHealth(nil)
+	want("ready", codes.OK)
+	h.HoldAt(lifecycle.PhasePreStop)
+	want("stopping", codes.Unavailable)
+
+	_, h = start(t, grpcserver.Build(newService().build()))
+	cc = dial(t, h.Addr("grpc"))
+	want("not asked for", codes.Unimplemented)
+}
+
+func TestExceptHealth(t *testing.T) {
+	refusal := status.Error(codes.Unauthenticated, "no token")
+	unary := func(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) { return nil, refusal }
+	stream := func(any, grpc.ServerStream, *grpc.StreamServerInfo, grpc.StreamHandler) error { return refusal }
+	for health, opts := range map[codes.Code][]grpc.ServerOption{
+		codes.OK:              grpcserver.ExceptHealth(unary, stream),
+		codes.Unauthenticated: {grpc.ChainUnaryInterceptor(unary), grpc.ChainStreamInterceptor(stream)},
+	} {
+		_, h := start(t, grpcserver.Build(newService().build(opts...), grpcserver.ReadyMethod()))
+		cc := dial(t, h.Addr("grpc"))
+		_, checkErr := healthpb.NewHealthClient(cc).Check(t.Context(), &healthpb.HealthCheckRequest{})
+		if ready := callReady(t, cc); status.Code(checkErr) != health || ready != health {
+			t.Errorf("Check gave %v and Ready %v, want %v", checkErr, ready, health)
+		}
+		_, unaryErr := testpb.NewTestServiceClient(cc).EmptyCall(t.Context(), &testpb.Empty{})
+		upload, err := testpb.NewTestServiceClient(cc).StreamingInputCall(t.Context())
+		must(t, err)
+		if _, err := upload.CloseAndRecv(); !errors.Is(err, refusal) || !errors.Is(unaryErr, refusal) {
+			t.Errorf("calls with no token gave %v and %v", unaryErr, err)
+		}
+	}
+}
+
+func TestLivenessFollowsItsCheckUntilTheRun(t *testing.T) {
+	app := newApp()
+	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build()))
+	wedged := make(chan struct{})
+	app.Check("loop", func(context.Context) error {
+		select {
+		case <-wedged:
+			return errors.New("wedged")
+		default:
+			return nil
+		}
+	}, lifecycle.Liveness(), lifecycle.Timing(time.Millisecond, time.Minute))
+	h := lifecycletest.Start(t, app)
+	watch, err := healthpb.NewHealthClient(dial(t, h.Addr("grpc"))).Watch(t.Context(), &healthpb.HealthCheckRequest{Service: "liveness"})
+	must(t, err)
+	want := func(want healthpb.HealthCheckResponse_ServingStatus) {
+		t.Helper()
+		if got, err := watch.Recv(); got.GetStatus() != want {
+			t.Fatalf("got %v, %v; want %v", got, err, want)
+		}
+	}
+	want(healthpb.HealthCheckResponse_SERVING)
+	close(wedged)
+	want(healthpb.HealthCheckResponse_NOT_SERVING)
+	h.HoldAt(lifecycle.PhasePreStop)
+	want(healthpb.HealthCheckResponse_SERVING)
+}
+
+func TestWatchHearsNothingOfAHandOver(t *testing.T) {
+	app, h := start(t, grpcserver.Build(newService().build()))
+	watch, err := healthpb.NewHealthClient(dial(t, h.Addr("grpc"))).Watch(t.Context(), &healthpb.HealthCheckRequest{})
+	must(t, err)
+	_, err = watch.Recv()
+	must(t, err)
+	must(t, app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable {
+		t.Errorf("got %v, %v; want only the end of the stream", got, err)
+	}
+	wantClean(t, h.Stop())
+}

@@ -1,0 +1,79 @@
+package httpserver_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+func TestEndAtDrain(t *testing.T) {
+	cause := make(chan error, 1)
+	s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+		cause <- context.Cause(r.Context())
+	}))}))
+	s.dial().send(get).header()
+	s.wantClean()
+	if err := <-cause; !errors.Is(err, lifecycle.ErrStopping) {
+		t.Errorf("cause %v", err)
+	}
+}
+
+func TestLongPollAtTheDrain(t *testing.T) {
+	for code, answer := range map[int]func(http.ResponseWriter){
+		http.StatusServiceUnavailable: func(http.ResponseWriter) {},
+		http.StatusNoContent:          func(w http.ResponseWriter) { w.WriteHeader(http.StatusNoContent) },
+	} {
+		entered := make(chan struct{})
+		s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			close(entered)
+			<-r.Context().Done()
+			answer(w)
+		}))}))
+		c := s.dial().send(get)
+		<-entered
+		s.wantClean()
+		if resp := c.header(); resp.StatusCode != code || (resp.Header.Get("Retry-After") != "") != (code == http.StatusServiceUnavailable) {
+			t.Errorf("got %s with %v, want %d", resp.Status, resp.Header, code)
+		}
+	}
+}
+
+func TestEmptyAnswerBeforeTheDrainIsLeftAlone(t *testing.T) {
+	s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))}))
+	s.dial().send(get).want("", false)
+}
+
+func TestTrackWaitsBehindTimeoutHandler(t *testing.T) {
+	var finished atomic.Bool
+	entered := make(chan struct{})
+	slow := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		close(entered)
+		<-lifecycle.HostOf(r.Context()).Draining().Done()
+		time.Sleep(300 * time.Millisecond)
+		finished.Store(true)
+	})
+	s := start(t, httpserver.New(&http.Server{Handler: http.TimeoutHandler(httpserver.Track(slow), 10*time.Millisecond, "late")}))
+	c := s.dial().send(get)
+	c.want("late", false)
+	must(t, c.Close())
+	<-entered
+	if s.wantClean(); !finished.Load() {
+		t.Error("the run ended under the inner handler")
+	}
+}
+
+func TestTrackOutsideAnApp(t *testing.T) {
+	w := httptest.NewRecorder()
+	if httpserver.Track(hello).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)); w.Body.String() != "hello" {
+		t.Errorf("got %d %q", w.Code, w.Body)
+	}
+}
