@@ -11,10 +11,8 @@ import (
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
-const (
-	preface       = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-	emptySettings = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
-)
+// greeting is HTTP/2's preface and an empty SETTINGS frame.
+const greeting = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
 
 // secure finishes the TLS handshake, if the protocol has one.
 func (s *scene) secure(c net.Conn) (net.Conn, error) {
@@ -29,12 +27,13 @@ func (s *scene) secure(c net.Conn) (net.Conn, error) {
 	return secured, secured.HandshakeContext(s.t.Context())
 }
 
-// greet gets as far as n bytes into HTTP/2's greeting. It ignores errors, since the
-// server may hang up on such a client at any moment.
-func (s *scene) greet(c net.Conn, n int) {
-	if c, err := s.secure(c); err == nil && s.wire != "HTTP/1.1" {
-		_, _ = io.WriteString(c, (preface + emptySettings)[:n])
+// greet gets as far as n bytes into HTTP/2's greeting.
+func (s *scene) greet(c net.Conn, n int) error {
+	c, err := s.secure(c)
+	if err == nil && n > 0 {
+		_, err = io.WriteString(c, greeting[:n])
 	}
+	return err
 }
 
 // mute is a client that sends its hello and never hears the answer.
@@ -44,38 +43,42 @@ func (mute) Read([]byte) (int, error) { return 0, io.EOF }
 
 func TestAwkwardClientsHoldNothingUp(t *testing.T) {
 	t.Parallel()
-	for name, misbehave := range map[string]func(*scene){
-		"silent": func(s *scene) { s.connect() },
-		"half a TLS hello": func(s *scene) {
-			if s.clientTLS != nil {
-				_, _ = io.WriteString(s.connect(), "\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03")
-			}
-		},
-		"half a TLS handshake":   func(s *scene) { _, _ = s.secure(mute{s.connect()}) },
-		"silent after TLS":       func(s *scene) { s.greet(s.connect(), 0) },
-		"half a preface":         func(s *scene) { s.greet(s.connect(), 10) },
-		"never answering a ping": func(s *scene) { s.greet(s.connect(), len(preface+emptySettings)) },
-		"greeting after the drain began": func(s *scene) {
+	for _, c := range []struct {
+		name        string
+		applies     func(protocol) bool
+		established bool // it gets through HTTP/2's handshake
+		misbehave   func(*scene)
+	}{
+		{"silent", always, false, func(s *scene) { s.connect() }},
+		{"half a TLS hello", usesTLS, false, func(s *scene) {
+			_, err := io.WriteString(s.connect(), "\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03")
+			s.must(err)
+		}},
+		{"half a TLS handshake", usesTLS, false, func(s *scene) { _, _ = s.secure(mute{s.connect()}) }},
+		{"silent after TLS", usesTLS, false, func(s *scene) { s.must(s.greet(s.connect(), 0)) }},
+		{"half a preface", usesHTTP2, false, func(s *scene) { s.must(s.greet(s.connect(), 10)) }},
+		{"never answering a ping", usesHTTP2, true, func(s *scene) { s.must(s.greet(s.connect(), len(greeting))) }},
+		{"greeting after the drain began", usesHTTP2, true, func(s *scene) {
 			c := s.connect()
-			context.AfterFunc(s.app.Draining(), func() { s.greet(c, len(preface+emptySettings)) })
-		},
-		"frozen after a request": func(s *scene) {
+			context.AfterFunc(s.app.Draining(), func() { _ = s.greet(c, len(greeting)) }) // It may come too late.
+		}},
+		{"frozen after a request", always, true, func(s *scene) {
 			call, link := s.overBadLink(s.dial, 0)
 			s.must(call(s.t.Context(), request{id: "quick"}))
 			time.Sleep(50 * time.Millisecond) // For the acknowledgements that follow a call.
 			link.frozen.Store(true)
-		},
+		}},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			each(t, func(t *testing.T, p protocol) {
+			eachThat(t, c.applies, func(t *testing.T, p protocol) {
 				finish, grace := make(chan struct{}), lifecycle.GracePeriod(ample)
-				if p.wire == "gRPC" && (name == "never answering a ping" || name == "greeting after the drain began" || name == "frozen after a request") {
+				if p.wire == "gRPC" && c.established {
 					grace = lifecycle.GracePeriod(ample + 6*time.Second) // Only grpc-go can tell that it has no call.
 				}
 				s := newScene(t, p, func(ctx context.Context, _ string) error { <-finish; return ctx.Err() }, grace)
 				bystander := s.begin(t.Context(), request{})
-				misbehave(s)
+				c.misbehave(s)
 				context.AfterFunc(s.app.Draining(), func() { time.Sleep(300 * time.Millisecond); close(finish) })
 				s.wantClean()
 				s.must(<-bystander)
@@ -88,10 +91,7 @@ func TestSlowTransfersComplete(t *testing.T) {
 	const size = 256 << 10
 	for name, r := range map[string]request{"upload": {up: size}, "download": {down: size}} {
 		t.Run(name, func(t *testing.T) {
-			each(t, func(t *testing.T, p protocol) {
-				if r.down > 0 && p.method == "StreamingInputCall" {
-					return // Its reply has no payload.
-				}
+			eachThat(t, func(p protocol) bool { return r.down == 0 || canDownload(p) }, func(t *testing.T, p protocol) {
 				s := newScene(t, p, idle)
 				call, link := s.overBadLink(s.dial, 30*time.Millisecond)
 				result := make(chan error, 1)

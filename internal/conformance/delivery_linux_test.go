@@ -24,10 +24,7 @@ func narrow(dial dialer) dialer {
 
 // Both HTTP/2 servers close a second after they have written the last frame.
 func TestResponseInTheKernelIsDelivered(t *testing.T) {
-	each(t, func(t *testing.T, p protocol) {
-		if p.method == "StreamingInputCall" {
-			return // Its reply has no payload.
-		}
+	eachThat(t, canDownload, func(t *testing.T, p protocol) {
 		s := newScene(t, p, idle, lifecycle.GracePeriod(time.Minute))
 		call, link := s.overBadLink(narrow(s.dial), 20*time.Millisecond)
 		result := make(chan error, 1)
@@ -42,10 +39,7 @@ func TestResponseInTheKernelIsDelivered(t *testing.T) {
 }
 
 func TestUndeliveredResponseIsACut(t *testing.T) {
-	each(t, func(t *testing.T, p protocol) {
-		if p.method == "StreamingInputCall" {
-			return
-		}
+	eachThat(t, canDownload, func(t *testing.T, p protocol) {
 		var frozen atomic.Pointer[atomic.Bool]
 		s := newScene(t, p, func(ctx context.Context, _ string) error {
 			frozen.Load().Store(true)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,18 +27,23 @@ const ample = 4500 * time.Millisecond
 
 // each runs a case for every protocol at once. Parallel subtests would wait for a
 // core each, and these mostly sleep.
-func each(t *testing.T, test func(*testing.T, protocol)) {
-	done := make(chan struct{})
+func each(t *testing.T, test func(*testing.T, protocol)) { eachThat(t, always, test) }
+
+// eachThat leaves out the protocols for which a case would test nothing.
+func eachThat(t *testing.T, applies func(protocol) bool, test func(*testing.T, protocol)) {
+	var cases sync.WaitGroup
 	for _, p := range protocols() {
-		go func() {
-			defer func() { done <- struct{}{} }()
-			t.Run(p.String(), func(t *testing.T) { test(t, p) })
-		}()
+		if applies(p) {
+			cases.Go(func() { t.Run(p.String(), func(t *testing.T) { test(t, p) }) })
+		}
 	}
-	for range protocols() {
-		<-done
-	}
+	cases.Wait()
 }
+
+func always(protocol) bool        { return true }
+func usesTLS(p protocol) bool     { return p.security != "plain" }
+func usesHTTP2(p protocol) bool   { return p.wire != "HTTP/1.1" }
+func canDownload(p protocol) bool { return p.method != "StreamingInputCall" }
 
 // A scene is an app with one server and the pool that its handlers use.
 type scene struct {
