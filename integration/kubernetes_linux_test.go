@@ -85,6 +85,9 @@ func TestManifest(t *testing.T) {
 		listensOn[port.Name] = listensOn[fmt.Sprint(port.ContainerPort)]
 	}
 
+	if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "LASTCALL_PRE_STOP_QUIET=") }) {
+		t.Error("the delay does not follow traffic")
+	}
 	s := wantFit(t, env, time.Duration(*pod.TerminationGracePeriodSeconds)*time.Second)
 	addrs := map[string]string{"HTTP_ADDR": s.public, "ADMIN_ADDR": s.admin, "GRPC_ADDR": s.grpc}
 	for _, p := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {

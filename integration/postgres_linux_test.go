@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -25,7 +26,7 @@ import (
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
-// A database is a PostgreSQL server of the test's own.
+// A database is a PostgreSQL server of the test's own. It is down until it is started.
 type database struct {
 	*process
 	t              *testing.T
@@ -49,7 +50,6 @@ func newDatabase(t *testing.T) *database {
 		d.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	d.run(initdb, "-D", dir, "-U", "test", "-A", "trust", "--no-sync").wantExit(0)
-	d.start()
 	return d
 }
 
@@ -82,27 +82,102 @@ func (d *database) column(query string) []string {
 	return values
 }
 
+// A ledger holds the items of the orders that were acknowledged.
+type ledger struct {
+	acknowledged sync.Map
+	placed       atomic.Int64
+}
+
+// order begins a load of orders, each for an item of its own.
+func (l *ledger) order(ctx context.Context, addr string) *rig.Load {
+	return rig.Begin(8, func(int) rig.Client {
+		var item string
+		post := rig.HTTP1(ctx, addr, func() (string, string) { return "/orders", "item=" + item })
+		return func() error {
+			item = fmt.Sprint(l.placed.Add(1))
+			err := post()
+			if err == nil {
+				l.acknowledged.Store(item, true)
+			} else {
+				time.Sleep(10 * time.Millisecond) // Or an outage would be a busy loop.
+			}
+			return err
+		}
+	})
+}
+
+// audit checks that each acknowledged order is stored once, and returns how many others are.
+func (l *ledger) audit(t *testing.T, db *database) (others int) {
+	stored := make(map[any]int)
+	for _, item := range db.column(`SELECT item FROM orders`) {
+		stored[item]++
+	}
+	others = len(stored)
+	for item := range l.acknowledged.Range {
+		if others--; stored[item] != 1 {
+			t.Errorf("order %s was acknowledged, and is stored %d times", item, stored[item])
+		}
+	}
+	t.Logf("%d orders are stored, %d of them unacknowledged", len(stored), others)
+	return others
+}
+
+func TestPostgresStartsLateAndRestarts(t *testing.T) {
+	const interval = 300 * time.Millisecond
+	db := newDatabase(t)
+	var replicas [2]*service // One of them finds the schema made.
+	for i := range replicas {
+		s := newService(t, orders, "DATABASE_URL="+db.url, "LASTCALL_CHECK_INTERVAL="+interval.String())
+		s.process, replicas[i] = launch(t, s.command()), s
+		s.awaitText("retrying")
+		s.awaitReadiness(http.StatusServiceUnavailable)
+		if live, public := statusOf(s.admin+"/livez"), statusOf(s.public+"/"); live != http.StatusOK || public != 0 {
+			t.Errorf("before the database is up, liveness is %d and the public port answers %d", live, public)
+		}
+	}
+	db.start()
+	for _, s := range replicas {
+		s.awaitReadiness(http.StatusOK)
+	}
+	replicas[1].stop(0)
+
+	s, book := replicas[0], new(ledger)
+	load := book.order(t.Context(), s.public)
+	for range 2 {
+		awaitServed(t, 200, load)
+		failures, wentDown := strings.Count(s.printed(), "restarting"), time.Now()
+		db.signal(syscall.SIGINT)
+		s.awaitReadiness(http.StatusServiceUnavailable)
+		if after := time.Since(wentDown); after < 2*interval {
+			t.Errorf("readiness went after %v, too soon for three pings", after)
+		}
+		db.wantExit(0)
+		eventually(t, "the worker to fail", func() bool { return strings.Count(s.printed(), "restarting") > failures })
+		if got := statusOf(s.admin + "/livez"); got != http.StatusOK {
+			t.Errorf("liveness is %d while the database is down", got)
+		}
+		db.start()
+		s.awaitReadiness(http.StatusOK)
+	}
+	awaitServed(t, 200, load)
+	if err := load.End(); err == nil || !strings.HasPrefix(err.Error(), "503") || load.Refused.Load() > 0 {
+		t.Errorf("the outage gave %v and %d refusals, want only 503", err, load.Refused.Load())
+	}
+	eventually(t, "the worker to catch up", func() bool { return len(db.column(`SELECT id FROM orders WHERE NOT shipped`)) == 0 })
+	s.stop(0)
+	book.audit(t, db) // An order may have been committed just as the database went.
+}
+
 func TestPostgres(t *testing.T) {
 	db := newDatabase(t)
+	db.start()
 	t.Run("acknowledged orders are stored once", func(t *testing.T) {
-		var acknowledged sync.Map
+		book := new(ledger)
 		s := newService(t, orders, "DATABASE_URL="+db.url+"&application_name=orders")
-		for stop := range 5 {
+		for range 5 {
 			s.start()
 			ctx, exited := context.WithCancel(t.Context())
-			load := rig.Begin(8, func(client int) rig.Client {
-				var n int
-				item := func() string { return fmt.Sprint(stop, "-", client, "-", n) }
-				post := rig.HTTP1(ctx, s.public, func() (string, string) { return "/orders", "item=" + item() })
-				return func() error {
-					n++
-					err := post()
-					if err == nil {
-						acknowledged.Store(item(), true)
-					}
-					return err
-				}
-			})
+			load := book.order(ctx, s.public)
 			awaitServed(t, 200, load)
 			s.stop(0)
 			exited()
@@ -115,16 +190,40 @@ func TestPostgres(t *testing.T) {
 		if n := db.column(`SELECT sum(sessions_abandoned)::text FROM pg_stat_database`)[0]; n != "0" {
 			t.Errorf("%s sessions were dropped and not closed", n)
 		}
-		stored := db.column(`SELECT item FROM orders`)
-		for _, item := range stored {
-			if _, ok := acknowledged.LoadAndDelete(item); !ok {
-				t.Errorf("order %s is stored twice, or was never acknowledged", item)
+		if n := book.audit(t, db); n != 0 {
+			t.Errorf("%d orders are stored and were never acknowledged", n)
+		}
+	})
+
+	t.Run("a replica waits for another's migration", func(t *testing.T) {
+		other, err := pgx.Connect(t.Context(), db.url)
+		must(t, err)
+		_, err = other.Exec(t.Context(), `SELECT pg_advisory_lock(hashtext('orders schema'))`)
+		must(t, err)
+		s := newService(t, orders, "DATABASE_URL="+db.url)
+		s.process = launch(t, s.command())
+		eventually(t, "a wait for the lock", func() bool { return len(db.column(`SELECT pid FROM pg_locks WHERE NOT granted`)) == 1 })
+		s.awaitReadiness(http.StatusServiceUnavailable)
+		if got := statusOf(s.public + "/"); got != 0 {
+			t.Errorf("before the migration the public port answers %d", got)
+		}
+		must(t, other.Close(t.Context()))
+		s.awaitReadiness(http.StatusOK)
+		s.stop(0)
+	})
+
+	t.Run("a wrong setting is not retried", func(t *testing.T) {
+		for url, want := range map[string]string{
+			strings.Replace(db.url, "test@", "stranger@", 1):        "SQLSTATE 28000",
+			strings.Replace(db.url, "/postgres?", "/elsewhere?", 1): "SQLSTATE 3D000",
+			db.url + "&connect_timeout=soon":                        "cannot parse",
+		} {
+			p := launch(t, newService(t, orders, "DATABASE_URL="+url).command())
+			p.wantExit(1)
+			if p.wantText(want); strings.Contains(p.printed(), "retrying") {
+				t.Errorf("%s was tried again", url)
 			}
 		}
-		for item := range acknowledged.Range {
-			t.Errorf("order %s was acknowledged and is not stored", item)
-		}
-		t.Logf("%d orders", len(stored))
 	})
 
 	t.Run("a connection that is never returned", func(t *testing.T) {
@@ -142,15 +241,4 @@ func TestPostgres(t *testing.T) {
 			t.Errorf("%v", report)
 		}
 	})
-
-	s := newService(t, orders, "DATABASE_URL="+db.url, "LASTCALL_CHECK_INTERVAL=50ms").start()
-	db.signal(syscall.SIGINT)
-	s.awaitReadiness(http.StatusServiceUnavailable)
-	if got := statusOf(s.admin + "/livez"); got != http.StatusOK {
-		t.Errorf("liveness is %d while the database is down", got)
-	}
-	db.wantExit(0)
-	db.start()
-	s.awaitReadiness(http.StatusOK)
-	s.stop(0)
 }

@@ -9,14 +9,17 @@ import (
 )
 
 // ship is a worker that takes orders off the queue one by one.
+//
+// It returns any error and is restarted. It is optional, so that orders are still taken
+// meanwhile, and its budget of restarts is more than the pauses between them can use up.
 func ship(ctx context.Context, s *store) error {
 	for ctx.Err() == nil {
 		// The order in hand is finished even if the stop comes meanwhile.
 		shipped, err := s.shipOne(lifecycle.UntilCut(ctx))
 		if err != nil {
-			slog.Warn("shipping", "error", err) // Returning it would stop the service.
-			pause(ctx, time.Second)
-		} else if !shipped {
+			return err
+		}
+		if !shipped {
 			pause(ctx, 200*time.Millisecond)
 		}
 	}

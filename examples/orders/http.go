@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -28,14 +29,14 @@ func adminRoutes(app *lifecycle.App) http.Handler {
 	return mux
 }
 
-func publicRoutes(s *store, otel autoconfig.Providers) http.Handler {
+func publicRoutes(db func(context.Context) *store) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders", func(w http.ResponseWriter, r *http.Request) {
-		order, err := s.place(r.Context(), r.PostFormValue("item"))
+		order, err := db(r.Context()).place(r.Context(), r.PostFormValue("item"))
 		respond(w, http.StatusCreated, order, err)
 	})
 	mux.HandleFunc("GET /orders/{id}", func(w http.ResponseWriter, r *http.Request) {
-		order, err := s.get(r.Context(), r.PathValue("id"))
+		order, err := db(r.Context()).get(r.Context(), r.PathValue("id"))
 		respond(w, http.StatusOK, order, err)
 	})
 	mux.HandleFunc("GET /slow", func(w http.ResponseWriter, r *http.Request) {
@@ -45,13 +46,13 @@ func publicRoutes(s *store, otel autoconfig.Providers) http.Handler {
 			return
 		}
 		if pause(r.Context(), d) {
-			totals, err := s.totals(r.Context()) // The pool is still open, even in a drain.
+			totals, err := db(r.Context()).totals(r.Context()) // The pool is still open, even in a drain.
 			respond(w, http.StatusOK, totals, err)
 		}
 	})
 	mux.HandleFunc("GET /events", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
-		err := watchTotals(lifecycle.UntilDrain(r.Context()), s, func(t *Totals) error {
+		err := watchTotals(lifecycle.UntilDrain(r.Context()), db(r.Context()), func(t *Totals) error {
 			_, _ = fmt.Fprintf(w, "data: %d placed, %d shipped\n\n", t.Placed, t.Shipped)
 			return http.NewResponseController(w).Flush()
 		})
@@ -59,7 +60,19 @@ func publicRoutes(s *store, otel autoconfig.Providers) http.Handler {
 			slog.Warn("event stream", "error", err)
 		}
 	})
-	return otelhttp.NewHandler(mux, "public", otelhttp.WithTracerProvider(otel.TracerProvider),
+	return mux
+}
+
+// patternIn names the route of a cut request. The server cannot see mux behind its middleware.
+func patternIn(mux *http.ServeMux) func(*http.Request) string {
+	return func(r *http.Request) string {
+		_, pattern := mux.Handler(r)
+		return pattern
+	}
+}
+
+func traced(h http.Handler, otel autoconfig.Providers) http.Handler {
+	return otelhttp.NewHandler(h, "public", otelhttp.WithTracerProvider(otel.TracerProvider),
 		otelhttp.WithMeterProvider(otel.MeterProvider), otelhttp.WithPropagators(otel.Propagator))
 }
 

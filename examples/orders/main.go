@@ -7,7 +7,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -29,19 +28,20 @@ func main() {
 func newApp() *lifecycle.App {
 	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.TerminationLog(os.Getenv("TERMINATION_LOG")))
 	otel := autoconfig.Attach(app, "orders")
-	db := lifecycle.Open(app, "db", openStore, closeStore)
-	app.Check("db-ping", func(ctx context.Context) error { return db.Get(ctx).ping(ctx) }, lifecycle.After(db))
+	db := lifecycle.Open(app, "db", openStore, closeStore, lifecycle.Retry())
+	app.Check("db-ping", func(ctx context.Context) error { return db.Get(ctx).ping(ctx) }, lifecycle.After(db), lifecycle.Thresholds(3, 1))
+	schema := lifecycle.Open(app, "migrate", func(ctx context.Context) (int, error) { return migrate(ctx, db.Get(ctx)) }, nil, lifecycle.After(db), lifecycle.Retry())
 
 	lifecycle.Add(app, "grpc", grpcserver.Build(func(ctx context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
 		return newGRPCServer(t, db.Get(ctx), otel), nil
-	}, grpcserver.Address(env("GRPC_ADDR", "127.0.0.1:9090"))), lifecycle.After(db))
-	lifecycle.Add(app, "public", httpserver.Build(func(ctx context.Context) (*http.Server, error) {
-		return newHTTPServer(env("HTTP_ADDR", "127.0.0.1:8080"), publicRoutes(db.Get(ctx), otel)), nil
-	}), lifecycle.After(db))
+	}, grpcserver.Address(env("GRPC_ADDR", "127.0.0.1:9090"))), lifecycle.After(schema))
+	mux := publicRoutes(db.Get)
+	public := newHTTPServer(env("HTTP_ADDR", "127.0.0.1:8080"), traced(mux, otel))
+	lifecycle.Add(app, "public", httpserver.New(public, httpserver.Routes(patternIn(mux))), lifecycle.After(schema))
 	lifecycle.Add(app, "admin", httpserver.New(newHTTPServer(env("ADMIN_ADDR", "127.0.0.1:8081"), adminRoutes(app))), lifecycle.StopLast())
 
-	app.Worker("shipper", func(ctx context.Context) error { return ship(ctx, db.Get(ctx)) }, lifecycle.After(db))
-	app.Every("tally", time.Minute, func(ctx context.Context) error { return tally(ctx, db.Get(ctx)) }, lifecycle.After(db))
+	app.Worker("shipper", func(ctx context.Context) error { return ship(ctx, db.Get(ctx)) }, lifecycle.After(schema), lifecycle.Optional(), lifecycle.Restart(60, time.Minute))
+	app.Every("tally", time.Minute, func(ctx context.Context) error { return tally(ctx, db.Get(ctx)) }, lifecycle.After(schema))
 	return app
 }
 

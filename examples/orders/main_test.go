@@ -3,8 +3,10 @@ package main
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +64,26 @@ func TestAnOrderIsPlacedAndShipped(t *testing.T) {
 		t.Errorf("an empty order: %v", err)
 	}
 	wantStatus(t, h.Addr("public")+"/orders/none", http.StatusNotFound)
+}
+
+func TestCutRequestHasItsRoute(t *testing.T) {
+	t.Setenv("LASTCALL_GRACE_PERIOD", "200ms")
+	app := newApp()
+	h := lifecycletest.Start(t, app)
+	conn, err := net.Dial("tcp", h.Addr("public"))
+	must(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, "GET /slow?for=1m HTTP/1.1\r\nHost: test\r\n\r\n")
+	must(t, err)
+	busy := func(p lifecycle.PartStatus) bool { return p.Name == "public" && p.InFlight > 0 }
+	for began := time.Now(); !slices.ContainsFunc(app.Snapshot().Parts, busy); time.Sleep(time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			t.Fatal("the request never began")
+		}
+	}
+	if report := h.Stop(); !slices.ContainsFunc(report.CutWork, func(w lifecycle.Work) bool { return w.Route == "GET /slow" }) {
+		t.Errorf("cut: %+v", report.CutWork)
+	}
 }
 
 func TestShutdown(t *testing.T) {

@@ -7,11 +7,15 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
+
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const maxItem = 200
@@ -39,20 +43,30 @@ func openStore(ctx context.Context) (_ *store, err error) {
 	}
 	s.db.SetMaxOpenConns(conns)
 	s.db.SetMaxIdleConns(conns)
-	for _, statement := range []string{
-		`CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, item TEXT NOT NULL, shipped BOOLEAN NOT NULL)`,
-		`CREATE INDEX IF NOT EXISTS unshipped ON orders (id) WHERE NOT shipped`,
-	} {
-		if _, err := s.db.ExecContext(ctx, statement); err != nil {
-			return nil, errors.Join(err, closeStore(ctx, s)) // The app closes only what opened.
-		}
+	if err := s.ping(ctx); err != nil { // Open does not connect.
+		return nil, errors.Join(finalIfHopeless(err), closeStore(ctx, s)) // The app closes only what opened.
 	}
 	return s, nil
+}
+
+// finalIfHopeless marks the errors that no wait will cure: a bad URL, or PostgreSQL's
+// classes for bad credentials, an unknown database and bad SQL.
+func finalIfHopeless(err error) error {
+	_, hopeless := errors.AsType[*pgconn.ParseConfigError](err)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		hopeless = slices.ContainsFunc([]string{"28", "3D", "42"}, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
+	}
+	if hopeless {
+		return lifecycle.Final(err)
+	}
+	return err
 }
 
 func closeStore(_ context.Context, s *store) error {
 	return errors.Join(s.db.Close(), os.RemoveAll(s.scratch))
 }
+
+func (s *store) shared() bool { return s.scratch == "" }
 
 func (s *store) ping(ctx context.Context) error { return s.db.PingContext(ctx) }
 
