@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,16 +24,105 @@ func goCommand(t *testing.T, dir string, args ...string) string {
 	return string(out)
 }
 
-func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
+// linked returns the packages that those given link, apart from the standard library's. The
+// library's own are named by their folders.
+func linked(t *testing.T, packages ...string) []string {
+	out := goCommand(t, "..", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, packages...)...)
+	return strings.Fields(strings.ReplaceAll(out, module+"/", ""))
+}
+
+// mayImport gives each public package the imports that it may have outside the standard
+// library, as a pattern. What an internal package imports counts against its importers.
+var mayImport = map[string]string{
+	"lifecycle":               ``,
+	"lifecycle/lifecycletest": `lifecycle`,
+	"netserver":               `lifecycle|golang.org/x/sys/.*`,
+	"httpserver":              `lifecycle|netserver`,
+	"grpcserver":              `lifecycle|netserver|google.golang.org/grpc(/.*)?`,
+	"health":                  `lifecycle`,
+	"upgrade":                 `lifecycle|netserver|golang.org/x/sys/.*`,
+	"systemd":                 `lifecycle|github.com/coreos/go-systemd/.*|golang.org/x/sys/.*`,
+	"telemetry":               `lifecycle|go.opentelemetry.io/otel(/.*)?`,
+	"telemetry/autoconfig":    `lifecycle|telemetry|go.opentelemetry.io/.*`,
+}
+
+func isInternal(pkg string) bool { return slices.Contains(strings.Split(pkg, "/"), "internal") }
+
+// libraryImports returns what each of the library's packages imports from outside the standard library.
+func libraryImports(t *testing.T) map[string][]string {
+	standard := strings.Fields(goCommand(t, "..", "list", "std"))
+	imports := make(map[string][]string)
+	for line := range strings.Lines(goCommand(t, "..", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
+		fields := strings.Fields(strings.ReplaceAll(line, module+"/", ""))
+		imports[fields[0]] = slices.DeleteFunc(fields[1:], func(pkg string) bool { return slices.Contains(standard, pkg) })
+	}
+	return imports
+}
+
+// seeThrough returns the imports of pkg, and those of the library's internal packages among them.
+func seeThrough(imports map[string][]string, pkg string) (public, internal []string) {
+	for _, imported := range imports[pkg] {
+		if !isInternal(imported) {
+			public = append(public, imported)
+			continue
+		}
+		morePublic, moreInternal := seeThrough(imports, imported)
+		public, internal = append(public, morePublic...), append(append(internal, imported), moreInternal...)
+	}
+	return public, internal
+}
+
+func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
+	imports := libraryImports(t)
+	for pkg := range mayImport {
+		if _, ok := imports[pkg]; !ok {
+			t.Errorf("%s has a rule, and does not exist", pkg)
+		}
+	}
+	for pkg := range imports {
+		if isInternal(pkg) {
+			continue
+		}
+		allowed, ok := mayImport[pkg]
+		if !ok {
+			t.Errorf("%s has no rule for its imports", pkg)
+		}
+		public, _ := seeThrough(imports, pkg)
+		for _, imported := range public {
+			if !regexp.MustCompile("^(" + allowed + ")$").MatchString(imported) {
+				t.Errorf("%s imports %s", pkg, imported)
+			}
+		}
+	}
+}
+
+// Whatever the library's own servers and observers need, the author of an adapter needs too.
+func TestOnlyLifecycletestHasAPrivateDoor(t *testing.T) {
+	imports := libraryImports(t)
+	_, doors := seeThrough(imports, "lifecycle")
+	for pkg := range imports {
+		if pkg == "lifecycle" || pkg == "lifecycle/lifecycletest" || isInternal(pkg) {
+			continue
+		}
+		_, internal := seeThrough(imports, pkg)
+		for _, door := range doors {
+			if slices.Contains(internal, door) {
+				t.Errorf("%s shares %s with lifecycle", pkg, door)
+			}
+		}
+	}
+}
+
+func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	for packages, forbidden := range map[string]string{
-		"./lifecycle ./health":                   `(?m)^(golang\.org|google\.|go\.open|github\.com/[^s])`,
-		"./httpserver ./lifecycle/lifecycletest": `grpc|opentelemetry|systemd`,
-		"./grpcserver":                           `opentelemetry|systemd`,
-		"./telemetry":                            `otel/sdk|exporters|grpc`,
+		"./httpserver ./health ./upgrade ./lifecycle/lifecycletest": `grpc|opentelemetry|systemd`,
+		"./examples/certificate":                                    `grpc|opentelemetry|systemd`,
+		"./grpcserver":                                              `opentelemetry|systemd`,
+		"./telemetry":                                               `otel/sdk|exporters|grpc`,
 	} {
-		deps := goCommand(t, "..", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
-		if found := regexp.MustCompile(forbidden).FindString(deps); found != "" {
-			t.Errorf("%s links %s", packages, found)
+		deps := linked(t, strings.Fields(packages)...)
+		if i := slices.IndexFunc(deps, regexp.MustCompile(forbidden).MatchString); i >= 0 {
+			t.Errorf("%s links %s", packages, deps[i])
 		}
 	}
 }
@@ -64,8 +155,12 @@ func TestExampleStandsAlone(t *testing.T) {
 }
 
 func TestWiringIsShort(t *testing.T) {
-	wiring := regexp.MustCompile(`(?s)func newApp\(.*?\n}`).FindString(readExample(t, "main.go"))
-	if lines := strings.Count(wiring, "\n") + 1; wiring == "" || lines > 20 {
-		t.Errorf("the wiring takes %d lines, want at most 20", lines)
+	for example, most := range map[string]int{"orders": 20, "fasthttp": 30, "lines": 30, "xds": 30, "cmux": 30, "wsproxy": 30, "certificate": 30} {
+		source, err := os.ReadFile(filepath.Join("../examples", example, "main.go"))
+		must(t, err)
+		wiring := regexp.MustCompile(`(?s)func newApp\(.*?\n}`).Find(source)
+		if lines := bytes.Count(wiring, []byte("\n")) + 1; wiring == nil || lines > most {
+			t.Errorf("the wiring of %s takes %d lines, want at most %d", example, lines, most)
+		}
 	}
 }
