@@ -29,7 +29,21 @@ func startAndProbe(app *lifecycle.App) {
 	defer app.Shutdown()
 	defer cc.Close()
 	resp, err := healthpb.NewHealthClient(cc).Check(context.Background(), &healthpb.HealthCheckRequest{})
-	fmt.Println(resp.GetStatus(), err)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println("health:", resp.GetStatus())
+}
+
+// A whole program, which serves until SIGTERM or Ctrl-C.
+func Example() {
+	app := lifecycle.New(lifecycle.FromEnv())
+	lifecycle.Add(app, "grpc", grpcserver.Build(func(_ context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
+		srv := t.NewServer()     // It takes your grpc.ServerOptions.
+		reflection.Register(srv) // Register your own services here too.
+		return srv, nil
+	}, grpcserver.Address(":9090")))
+	app.Main()
 }
 
 func ExampleBuild() {
@@ -41,7 +55,7 @@ func ExampleBuild() {
 	}, grpcserver.Address("127.0.0.1:0")))
 
 	startAndProbe(app)
-	// Output: SERVING <nil>
+	// Output: health: SERVING
 }
 
 func ExampleNew() {
@@ -51,7 +65,7 @@ func ExampleNew() {
 	lifecycle.Add(app, "grpc", grpcserver.New(srv, calls, grpcserver.Address("127.0.0.1:0")))
 
 	startAndProbe(app)
-	// Output: SERVING <nil>
+	// Output: health: SERVING
 }
 
 func ExampleHandler() {
@@ -65,5 +79,5 @@ func ExampleHandler() {
 	}))
 
 	startAndProbe(app)
-	// Output: SERVING <nil>
+	// Output: health: SERVING
 }

@@ -111,18 +111,18 @@ func (h *statsHandler) HandleRPC(ctx context.Context, event stats.RPCStats) {
 }
 
 func (c *call) begin() {
-	pinned := false
+	pinned := c.conn == nil || c.conn.called.Load()
+	if !pinned {
+		c.conn.called.Store(true)
+	}
 	switch {
 	case c.gate != nil:
 		c.begun = c.gate.enter()
 		return
 	case c.conn != nil:
-		c.begun, pinned = c.conn.Begin(&c.task), c.conn.called.Load()
-		if !pinned {
-			c.conn.called.Store(true)
-		}
+		c.begun = c.conn.Begin(&c.task)
 	default:
-		c.begun, pinned = c.task.Begin(), true
+		c.begun = c.task.Begin()
 	}
 	if c.begun && c.calls.stopping.Err() != nil {
 		c.task.NoteArrival(strings.Join(metadata.ValueFromIncomingContext(c, "user-agent"), " "), pinned)

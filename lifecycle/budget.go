@@ -77,11 +77,11 @@ func (b *budget) shareForce(parts []*part, unfinished map[*part]int) {
 // part after it. Parts that stop last need less.
 func (b *budget) share(p *part) time.Duration {
 	_, left := b.left()
-	n := time.Duration(max(b.chain[p], 1))
-	if last := time.Duration(b.lastChain); !p.last {
-		left -= last * min(stopLastLimit, left/(n+last))
+	n := max(b.chain[p], 1)
+	if !p.last {
+		left -= time.Duration(b.lastChain) * min(stopLastLimit, left/time.Duration(n+b.lastChain))
 	}
-	return left / n
+	return left / time.Duration(n)
 }
 
 // A turnLimit is how long one turn may take.

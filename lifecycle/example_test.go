@@ -54,7 +54,9 @@ func ExampleApp_Worker() {
 			select {
 			case item := <-queue:
 				app.Stop(nil) // Even a stop now leaves time for the item in hand.
-				fmt.Println("handling", item, "with error", lifecycle.UntilCut(ctx).Err())
+				if lifecycle.UntilCut(ctx).Err() == nil {
+					fmt.Println("there is still time for", item)
+				}
 			case <-ctx.Done():
 				return nil
 			}
@@ -62,7 +64,7 @@ func ExampleApp_Worker() {
 	})
 	go func() { queue <- "tea" }()
 	app.Run(context.Background())
-	// Output: handling tea with error <nil>
+	// Output: there is still time for tea
 }
 
 func ExampleApp_Every() {
@@ -111,4 +113,60 @@ func ExamplePlatformLimit() {
 	app := lifecycle.New(lifecycle.GracePeriod(time.Minute), lifecycle.PlatformLimit(30*time.Second))
 	fmt.Println(app.MaxShutdown())
 	// Output: 29.5s
+}
+
+func ExampleRetry() {
+	app, attempts := lifecycle.New(quiet), 0
+	lifecycle.Open(app, "db", func(context.Context) (string, error) {
+		if attempts++; attempts < 3 {
+			return "", errors.New("connection refused")
+		}
+		return "the database", nil
+	}, nil, lifecycle.Retry())
+
+	if app.Start(context.Background()) == nil {
+		fmt.Println("up after", attempts, "attempts")
+	}
+	app.Shutdown()
+	// Output: up after 3 attempts
+}
+
+func ExampleRestart() {
+	app := lifecycle.New(quiet)
+	app.Worker("consumer", func(context.Context) error {
+		fmt.Println("subscribing")
+		return errors.New("the broker hung up")
+	}, lifecycle.Restart(1, time.Minute))
+
+	fmt.Println("exit code", app.Run(context.Background()).ExitCode())
+	// Output:
+	// subscribing
+	// subscribing
+	// exit code 1
+}
+
+func ExampleApp_Announce() {
+	app := lifecycle.New(quiet)
+	app.OnClose("db", func(context.Context) error { fmt.Println("pool closed"); return nil })
+	app.Announce("registry",
+		func(context.Context) error { fmt.Println("registered"); app.Stop(nil); return nil },
+		func(context.Context) error { fmt.Println("withdrawn"); return nil })
+	app.Run(context.Background())
+	// Output:
+	// registered
+	// withdrawn
+	// pool closed
+}
+
+func ExampleApp_Reload() {
+	app := lifecycle.New(quiet)
+	app.OnReload("certificate", func(context.Context) error { return errors.New("it has expired") })
+	if app.Start(context.Background()) == nil {
+		fmt.Println(app.Reload(context.Background())) // Under app.Main, SIGHUP does this.
+		fmt.Println("still ready:", app.Snapshot().Ready)
+	}
+	app.Shutdown()
+	// Output:
+	// reload certificate: it has expired
+	// still ready: true
 }

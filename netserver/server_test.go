@@ -41,7 +41,7 @@ func TestStartErrors(t *testing.T) {
 	for want, server := range map[string]*netserver.Server{
 		"got nil":              netserver.New(nil, anyPort),
 		"no address":           netserver.New(serve, netserver.Address(" "), netserver.Listener(nil), netserver.Option{}),
-		"permission bits":      netserver.New(serve, anyPort, netserver.SocketMode(660)),
+		"permission bits":      netserver.New(serve, anyPort, netserver.SocketMode(0o1224)),
 		"not negative":         netserver.New(serve, anyPort, netserver.IdleHold(-1)),
 		"needs a server":       netserver.New(serve, netserver.Behind(nil, nil)),
 		"in lifecycle.After":   netserver.New(serve, netserver.Behind(netserver.New(serve), func() net.Listener { return nil })),
