@@ -26,7 +26,6 @@ type conn struct {
 	detached    bool
 	offersH2C   bool        // an HTTP/1 request has asked to upgrade to HTTP/2
 	established bool        // net/http has begun on HTTP/1 or HTTP/2
-	late        bool        // it turned to HTTP/2 after the GOAWAY
 	served      atomic.Bool // it has carried an HTTP/2 request
 }
 
@@ -116,7 +115,7 @@ func (r *running) enter(c *conn, state http.ConnState) {
 		if !c.established {
 			if c.established = true; c.speaksHTTP2() {
 				c.Keep()
-				c.late = r.goodbye.missed()
+				r.goodbye.repeatIfSaid()
 			}
 		}
 		c.SetState(netserver.StateActive)

@@ -47,9 +47,8 @@ func (g *goodbye) say() {
 
 func (g *goodbye) sendGoAway() { _ = g.http2.Shutdown(context.Background()) }
 
-// missed reports whether a connection that has just turned to HTTP/2 is too late for the GOAWAY,
-// and if so arranges another.
-func (g *goodbye) missed() bool {
+// repeatIfSaid arranges another GOAWAY for a connection that has turned to HTTP/2 too late for the first.
+func (g *goodbye) repeatIfSaid() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.said && !g.over && g.repeat == nil {
@@ -60,7 +59,6 @@ func (g *goodbye) missed() bool {
 			g.sendGoAway()
 		})
 	}
-	return g.said
 }
 
 func (g *goodbye) stopRepeating() {

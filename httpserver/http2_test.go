@@ -72,10 +72,8 @@ func TestConnectionThatMissedTheGoAwayGetsItsOwn(t *testing.T) {
 			s.beginDrain()
 			if c.send(greeting[10:] + request); request != "" {
 				c.framesUntil(frameData)
-			} else {
-				c.framesUntil(frameGoAway)
 			}
-			_, _ = io.Copy(io.Discard, c.r)
+			c.framesUntil(frameGoAway)
 			must(t, c.Close())
 			s.wantClean()
 		})

@@ -37,9 +37,8 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if r.stopping.Err() != nil {
 		x.task.NoteArrival(req.UserAgent(), pinned)
 	}
-	// On HTTP/2 "close" becomes a GOAWAY, which fails some clients' requests. So it is said only to
-	// those that have missed the drain's own.
-	if http1 || c.late {
+	// On HTTP/2 "close" becomes a GOAWAY, which fails some clients' requests, and so waits for the drain.
+	if http1 {
 		// A tunnel's 200 must not say "close", and nothing follows it anyway.
 		x.writer = writer{w, r.stopping, req.Method == http.MethodConnect}
 		w = &x.writer
