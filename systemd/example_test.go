@@ -21,6 +21,13 @@ func Example() {
 	// Outside systemd there is no such socket, and the server binds its address.
 	lifecycle.Add(app, "web", httpserver.New(&http.Server{Addr: "127.0.0.1:0"}, httpserver.Listener(sockets["web"])))
 
-	fmt.Println(app.Start(context.Background()), app.Shutdown().Err())
-	// Output: <nil> <nil>
+	if err := app.Start(context.Background()); err != nil { // A program calls app.Main.
+		log.Fatal(err)
+	}
+	defer app.Shutdown()
+	fmt.Println("sockets from systemd:", len(sockets))
+	fmt.Println("web is", app.Snapshot().Parts[0].State)
+	// Output:
+	// sockets from systemd: 0
+	// web is up
 }

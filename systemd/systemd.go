@@ -5,6 +5,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -14,10 +15,16 @@ import (
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
-// Attach makes app tell systemd how it is, as a unit with Type=notify must. It
-// sends READY=1 when the app is first ready, STOPPING=1 when the run begins, and
-// STATUS at each change. With WatchdogSec set it sends WATCHDOG=1 at half that
-// period until the run ends, whatever the health checks say.
+// Attach makes app tell systemd how it is, as a unit with Type=notify or notify-reload
+// must. It sends READY=1 when the app is first ready, STOPPING=1 when the run begins, and
+// STATUS at each change. It asks for as much time to start and to stop as the app's own
+// limits allow.
+//
+// A reload or an upgrade is sent as RELOADING=1 and then READY=1, even if it fails. An app
+// that is replaced names its successor as the main process, and sends nothing more.
+//
+// With WatchdogSec set it sends WATCHDOG=1 at half that period until the run ends, except
+// while a [lifecycle.Liveness] check fails. Other checks have no effect on it.
 //
 // Call it before the app starts. Outside systemd it does nothing.
 func Attach(app *lifecycle.App) {
@@ -25,56 +32,141 @@ func Attach(app *lifecycle.App) {
 	if err != nil {
 		app.Refuse(fmt.Errorf("WATCHDOG_USEC or WATCHDOG_PID: %w", err))
 	}
-	n := &notifier{app: app, period: period}
-	app.Observe(n.observe)
+	if address := strings.TrimSpace(os.Getenv("NOTIFY_SOCKET")); address != "" {
+		n := &notifier{app: app, period: period, manager: manager{address: address}}
+		app.Observe(n.observe)
+	}
 }
 
+// A role is what this process is to its unit.
+type role int
+
+const (
+	// roleNone is a successor that has not taken over, or a process that has been replaced.
+	// It sends nothing, since its STOPPING=1 could stop the whole unit.
+	roleNone role = iota
+	roleStarting
+	roleRunning
+	roleStopping
+)
+
+const (
+	// spareTime is asked for beyond a limit, so that the app reaches it before systemd does.
+	spareTime = time.Second
+	// handOverTime is ample for a predecessor to name its successor as the main process.
+	handOverTime = time.Second
+)
+
+// A notifier turns events into messages. Only the observer's goroutine changes it.
 type notifier struct {
-	app      *lifecycle.App
-	period   time.Duration
-	watchdog sync.WaitGroup
-	stop     context.CancelFunc // of the watchdog
-	wasReady bool
-	status   string
+	app     *lifecycle.App
+	period  time.Duration // of the watchdog, or zero
+	manager manager
+
+	role    role
+	reloads reloads
+	wedged  bool // a liveness check was failing at the last event
+
+	timers     sync.WaitGroup
+	stopTimers context.CancelFunc
 }
 
 func (n *notifier) observe(ctx context.Context, e lifecycle.Event) error {
-	if n.stop == nil {
-		ctx, n.stop = context.WithCancel(ctx)
-		if n.period > 0 {
-			n.watchdog.Go(func() { n.feedWatchdog(ctx) })
-		}
+	if n.role == roleNone {
+		return n.awaitTurn(ctx, e)
 	}
 	var lines []string
 	switch e := e.(type) {
 	case lifecycle.HealthChanged:
-		if e.Part == "" && e.Healthy && !n.wasReady {
-			n.wasReady = true
-			lines = append(lines, daemon.SdNotifyReady)
+		if n.role == roleStarting && e.Part == "" && e.Healthy {
+			n.role, lines = roleRunning, []string{daemon.SdNotifyReady}
 		}
 	case lifecycle.StepBegan:
 		if e.Part != "" {
 			return nil
 		}
 		if e.Phase == lifecycle.PhaseShutdown {
-			lines = append(lines, daemon.SdNotifyStopping)
+			n.role, lines = roleStopping, []string{daemon.SdNotifyStopping, extendTimeout(e)}
 		}
+	case lifecycle.Step:
+		if !isReload(e.Phase) {
+			return nil
+		}
+	case lifecycle.Failure:
+		if e.Phase != lifecycle.PhaseUpgrade {
+			return nil
+		}
+	case lifecycle.Replaced:
+		n.resign()
+		// Systemd checks the sender once for each message, and will not hear this process again.
+		return n.manager.send("ready", append(n.pingIf(true), fmt.Sprint("MAINPID=", e.PID), daemon.SdNotifyReady)...)
 	case *lifecycle.Report:
-		n.stop()
-		n.watchdog.Wait()
+		n.resign()
 		outcome, _, _ := strings.Cut(e.String(), "\n")
-		return notify("STATUS=" + outcome)
+		return n.manager.send(outcome)
 	default:
 		return nil
 	}
-	if status := describe(n.app.Snapshot()); status != n.status {
-		n.status = status
-		lines = append(lines, "STATUS="+status)
+	// In any other role, the READY=1 that ends a reload would be false.
+	if reloading := n.reloads.observe(e); n.role == roleRunning {
+		lines = append(lines, reloading...)
 	}
-	if len(lines) == 0 {
+	now := n.app.Snapshot()
+	// The next tick may come too late for a process that has recovered.
+	lines = append(lines, n.pingIf(n.wedged && now.Live)...)
+	n.wedged = !now.Live
+	return n.manager.send(describe(now, &n.reloads), lines...)
+}
+
+// awaitTurn looks for the event that makes this the main process.
+func (n *notifier) awaitTurn(ctx context.Context, e lifecycle.Event) error {
+	if n.stopTimers != nil { // It has had its turn.
 		return nil
 	}
-	return notify(strings.Join(lines, "\n"))
+	switch e := e.(type) {
+	case lifecycle.StepBegan:
+		if e.Phase == lifecycle.PhaseStartup && e.Part == "" && !e.Successor {
+			n.assume(ctx, roleStarting)
+			return n.manager.send("starting", extendTimeout(e))
+		}
+	case lifecycle.HealthChanged:
+		if e.Part == "" && e.Healthy {
+			// Its predecessor sends the READY=1.
+			n.assume(ctx, roleRunning)
+			return n.manager.send(describe(n.app.Snapshot(), &n.reloads))
+		}
+	}
+	return nil
+}
+
+func (n *notifier) assume(ctx context.Context, r role) {
+	n.role = r
+	ctx, n.stopTimers = context.WithCancel(ctx)
+	if n.period > 0 {
+		n.timers.Go(func() { n.feedWatchdog(ctx) })
+	}
+	if r == roleRunning { // Systemd ignores a successor until its predecessor has named it.
+		n.timers.Go(func() {
+			select {
+			case <-time.After(handOverTime):
+				_ = n.manager.repeatStatus() // The other messages report a broken socket.
+			case <-ctx.Done():
+			}
+		})
+	}
+}
+
+func (n *notifier) resign() {
+	n.role = roleNone
+	n.stopTimers()
+	n.timers.Wait()
+}
+
+func (n *notifier) pingIf(due bool) []string {
+	if due && n.period > 0 {
+		return []string{daemon.SdNotifyWatchdog}
+	}
+	return nil
 }
 
 func (n *notifier) feedWatchdog(ctx context.Context) {
@@ -83,42 +175,17 @@ func (n *notifier) feedWatchdog(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			_ = notify(daemon.SdNotifyWatchdog) // The other messages report a broken socket.
+			if n.app.Snapshot().Live {
+				_ = n.manager.write(daemon.SdNotifyWatchdog) // The other messages report a broken socket.
+			}
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func notify(message string) error {
-	if _, err := daemon.SdNotify(false, message); err != nil {
-		return fmt.Errorf("notifying systemd: %w", err)
-	}
-	return nil
-}
-
-// maxNamed keeps a status short enough for systemctl's one line.
-const maxNamed = 5
-
-func describe(now lifecycle.Snapshot) string {
-	var status string
-	switch {
-	case now.Ready && now.Degraded:
-		status = "degraded"
-	case now.Ready:
-		return "ready"
-	case now.Serving:
-		status = "not ready"
-	case now.Phase == lifecycle.PhaseStartup:
-		return "starting"
-	default:
-		return "stopping"
-	}
-	var failing []string
-	for _, p := range now.Parts {
-		if p.Err != nil && len(failing) < maxNamed {
-			failing = append(failing, p.Name)
-		}
-	}
-	return status + ": " + strings.Join(failing, ", ")
+// extendTimeout asks once for the rest of a phase's limit, so a process that hangs is still killed.
+func extendTimeout(e lifecycle.StepBegan) string {
+	left := max(e.Limit-time.Since(e.Start), 0)
+	return fmt.Sprint("EXTEND_TIMEOUT_USEC=", (left + spareTime).Microseconds())
 }
