@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 
 const (
 	restarts       = 10
+	shortDelay     = "PRE_STOP_DELAY=700ms"
 	healthChecking = `{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}`
 )
 
@@ -36,74 +38,167 @@ type pair struct {
 	vars      map[string]string
 }
 
-func newPair(t *testing.T) *pair {
-	p := &pair{t: t, vars: map[string]string{"FRONT_HTTP": freeAddr(t), "FRONT_GRPC": freeAddr(t), "FRONT_STATS": freeAddr(t)}}
+func newPair(t *testing.T, env ...string) *pair {
+	p := &pair{t: t, vars: make(map[string]string)}
+	for _, front := range []string{"FRONT_HTTP", "FRONT_GRPC", "FRONT_TCP", "FRONT_STATS"} {
+		p.vars[front] = freeAddr(t)
+	}
 	for i, name := range []string{"A", "B"} {
-		s := newService(t, fixture, "PRE_STOP_DELAY=700ms").start()
+		s := newService(t, fixture, env...).start()
 		p.instances[i], p.vars[name+"_HTTP"], p.vars[name+"_GRPC"] = s, s.public, s.grpc
 		p.vars[name+"_ADMIN_HOST"], p.vars[name+"_ADMIN_PORT"], _ = net.SplitHostPort(s.admin)
 	}
 	return p
 }
 
-// config fills in a file from testdata, and returns the path of the result.
-func (p *pair) config(name string) string {
+// config fills in a file from testdata, takes out any text given, and returns the path of the result.
+func (p *pair) config(name, without string) string {
 	template, err := os.ReadFile(filepath.Join("testdata", name))
 	must(p.t, err)
+	text := os.Expand(strings.ReplaceAll(string(template), without, ""), func(v string) string { return p.vars[v] })
 	path := filepath.Join(p.t.TempDir(), name)
-	must(p.t, os.WriteFile(path, []byte(os.Expand(string(template), func(v string) string { return p.vars[v] })), 0o600))
+	must(p.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-// roll restarts the instances in turn. Before each stop it waits until the balancer
-// is using both.
-func (p *pair) roll(bothInUse func() bool, loads ...*rig.Load) {
-	for i := range restarts {
-		eventually(p.t, "both instances to be in use", bothInUse)
-		awaitServed(p.t, 100, loads...)
-		p.instances[i%2].stop(0)
-		p.instances[i%2].start()
-	}
-}
-
-func (p *pair) rollBehindProxy(bothInUse func() bool) {
-	t, front := p.t, p.vars["FRONT_HTTP"]
-	eventually(t, "the proxy", func() bool { return statusOf(front+"/work") == http.StatusOK && bothInUse() })
-	cc := rig.Connect(t.Context(), p.vars["FRONT_GRPC"])
-	defer cc.Close()
-	web := rig.Begin(8, func(int) rig.Client { return rig.HTTP1(t.Context(), front, rig.Target("/work?ms=3")) })
-	defer wantNoFailure(t, "HTTP/1.1", web)
-	rpc := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
-	defer wantNoFailure(t, "gRPC", rpc)
-	p.roll(bothInUse, web, rpc)
-}
-
-func TestRollingRestartBehindHAProxy(t *testing.T) {
-	haproxy := need(t, "haproxy", "haproxy")
-	p := newPair(t)
-	launch(t, exec.Command(haproxy, "-db", "-f", p.config("haproxy.cfg")))
-	up := regexp.MustCompile(`(?m)^(http|grpc),[ab],.*,UP,`)
-	p.rollBehindProxy(func() bool {
+// startHAProxy starts one that notices a stop after so many failed checks. It returns a
+// function that reports whether it is using both instances.
+func (p *pair) startHAProxy(inter time.Duration, fall int) (bothInUse func() bool) {
+	p.vars["INTER"], p.vars["FALL"] = fmt.Sprint(inter.Milliseconds()), fmt.Sprint(fall)
+	launch(p.t, exec.Command(need(p.t, "haproxy", "haproxy"), "-db", "-f", p.config("haproxy.cfg", "")))
+	up := regexp.MustCompile(`(?m)^(http|grpc|tcp),[ab],.*,UP,`)
+	bothInUse = func() bool {
 		resp, err := http.Get("http://" + p.vars["FRONT_STATS"] + "/;csv")
 		if err != nil {
 			return false
 		}
 		defer resp.Body.Close()
 		stats, _ := io.ReadAll(resp.Body)
-		return len(up.FindAll(stats, -1)) == 4
+		return len(up.FindAll(stats, -1)) == 6
+	}
+	eventually(p.t, "HAProxy", bothInUse)
+	return bothInUse
+}
+
+// startNginx starts one, with the given text taken out of its configuration.
+func (p *pair) startNginx(without string) {
+	config := p.config("nginx.conf", without)
+	launch(p.t, exec.Command(need(p.t, "nginx", "nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
+	eventually(p.t, "nginx", func() bool { return statusOf(p.vars["FRONT_HTTP"]+"/work") == http.StatusOK })
+}
+
+// roll restarts the instances in turn, and returns the processes that it stopped. Before each
+// stop it waits until the balancer is using both.
+func (p *pair) roll(stops int, bothInUse func() bool, loads ...*rig.Load) (stopped []*process) {
+	for i := range stops {
+		eventually(p.t, "both instances to be in use", bothInUse)
+		awaitServed(p.t, 100, loads...)
+		s := p.instances[i%2]
+		s.stop(0)
+		stopped = append(stopped, s.process)
+		awaitServed(p.t, 20, loads...) // So that a balancer with no checks is refused.
+		s.start()
+	}
+	return stopped
+}
+
+// rollBehindProxy is roll under a load of HTTP/1.1 and gRPC, none of which may fail.
+func (p *pair) rollBehindProxy(stops int, bothInUse func() bool) []*process {
+	t := p.t
+	cc := rig.Connect(t.Context(), p.vars["FRONT_GRPC"])
+	defer cc.Close()
+	web := rig.Begin(8, func(int) rig.Client { return rig.HTTP1(t.Context(), p.vars["FRONT_HTTP"], rig.Target("/work?ms=3")) })
+	defer wantNoFailure(t, "HTTP/1.1", web)
+	rpc := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
+	defer wantNoFailure(t, "gRPC", rpc)
+	return p.roll(stops, bothInUse, web, rpc)
+}
+
+func TestRollingRestartBehindHAProxy(t *testing.T) {
+	p := newPair(t, shortDelay)
+	p.rollBehindProxy(restarts, p.startHAProxy(50*time.Millisecond, 1))
+}
+
+// stopTimes returns how long a process's run took, and how far into it the last request came.
+func stopTimes(t *testing.T, p *process) (took, lastRequest time.Duration) {
+	logged := regexp.MustCompile(`stopped.* took=(\S+).* last_request=(\S+)`).FindStringSubmatch(p.printed())
+	if logged == nil {
+		t.Fatal("the times of the stop were not logged")
+	}
+	took, err := time.ParseDuration(logged[1])
+	must(t, err)
+	lastRequest, err = time.ParseDuration(logged[2])
+	must(t, err)
+	return took, lastRequest
+}
+
+// One quiet time suits a quick balancer and a slow one. A fixed delay has to suit the slow one.
+func TestDelayFollowsHAProxy(t *testing.T) {
+	const (
+		quiet, fixed = time.Second, 5 * time.Second
+		inter, slack = 250 * time.Millisecond, 500 * time.Millisecond
+		// HAProxy leaves an idle connection open after a GOAWAY, and grpc-go then waits this long to close it.
+		grpcLinger = time.Second
+		noPooling  = "max-session-srv-conns 0\ndefault-server pool-max-conn 0"
+	)
+	following := []string{"PRE_STOP_QUIET=" + quiet.String(), "PRE_STOP_MAX=30s"}
+	afterQuiet := func(last time.Duration) time.Duration { return last + quiet }
+	for _, setting := range []struct {
+		name, grpcPooling string
+		env               []string
+		delayEnds         func(lastRequest time.Duration) time.Duration
+		drain             time.Duration
+	}{
+		{"quiet", noPooling, following, afterQuiet, slack},
+		{"quiet with idle gRPC connections", "", following, afterQuiet, grpcLinger + slack},
+		{"fixed", noPooling, []string{"PRE_STOP_DELAY=" + fixed.String()}, func(time.Duration) time.Duration { return fixed }, slack},
+	} {
+		for _, notice := range []time.Duration{500 * time.Millisecond, 4 * time.Second} {
+			t.Run(fmt.Sprint(setting.name, "/", notice), func(t *testing.T) {
+				p := newPair(t, setting.env...)
+				p.vars["GRPC_POOLING"] = setting.grpcPooling
+				for _, stopped := range p.rollBehindProxy(2, p.startHAProxy(inter, int(notice/inter))) {
+					took, last := stopTimes(t, stopped)
+					t.Logf("last request after %v, stopped after %v", last, took.Round(time.Millisecond))
+					if last < notice/4 {
+						t.Error("HAProxy noticed sooner than it was told to")
+					}
+					// The log rounds the time of the last request.
+					if late := took - setting.delayEnds(last); late < -time.Millisecond || late > setting.drain {
+						t.Errorf("the stop ended %v after the delay should have, want at most %v", late, setting.drain)
+					}
+				}
+			})
+		}
+	}
+}
+
+// Each stop begins as soon as the other instance is back, and so the ports close about a second apart.
+func TestRollingRestartBehindNginx(t *testing.T) {
+	always := func() bool { return true } // nginx does not say what it is using.
+	t.Run("max_fails=0", func(t *testing.T) {
+		p := newPair(t, shortDelay)
+		p.startNginx("")
+		p.rollBehindProxy(restarts, always)
+	})
+	t.Run("the default fails", func(t *testing.T) {
+		p := newPair(t, shortDelay)
+		p.startNginx(" max_fails=0")
+		for _, s := range p.instances {
+			s.stop(0)
+			for range 4 { // It is refused, and tries the other.
+				statusOf(p.vars["FRONT_HTTP"] + "/work")
+			}
+			s.start()
+		}
+		if got := statusOf(p.vars["FRONT_HTTP"] + "/work"); got != http.StatusBadGateway {
+			t.Errorf("with both instances back nginx answers %d: the advice may be out of date", got)
+		}
 	})
 }
 
-func TestRollingRestartBehindNginx(t *testing.T) {
-	nginx := need(t, "nginx", "nginx")
-	p := newPair(t)
-	config := p.config("nginx.conf")
-	launch(t, exec.Command(nginx, "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
-	p.rollBehindProxy(func() bool { return true }) // With max_fails=0 it always tries both.
-}
-
 func TestRollingRestartWithClientSideHealthChecking(t *testing.T) {
-	p := newPair(t)
+	p := newPair(t, shortDelay)
 	addresses := manual.NewBuilderWithScheme("pair")
 	addresses.InitialState(resolver.State{Addresses: []resolver.Address{{Addr: p.vars["A_GRPC"]}, {Addr: p.vars["B_GRPC"]}}})
 	cc := rig.Connect(t.Context(), "pair:///", grpc.WithResolvers(addresses),
@@ -114,7 +209,7 @@ func TestRollingRestartWithClientSideHealthChecking(t *testing.T) {
 	defer cc.Close()
 	load := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
 	defer wantNoFailure(t, "gRPC", load)
-	p.roll(func() bool {
+	p.roll(restarts, func() bool {
 		reached := make(map[string]bool)
 		for range 10 {
 			var server peer.Peer
@@ -126,14 +221,33 @@ func TestRollingRestartWithClientSideHealthChecking(t *testing.T) {
 	}, load)
 }
 
-func TestClientSideHealthCheckingLeavesDuringTheDelay(t *testing.T) {
-	s := newService(t, fixture, "PRE_STOP_DELAY=1h").start()
-	cc := rig.Connect(t.Context(), s.grpc, grpc.WithDefaultServiceConfig(healthChecking))
-	defer cc.Close()
-	call := rig.GRPC(cc, 0)
-	must(t, call())
-	s.signal(syscall.SIGTERM)
-	eventually(t, "the client to leave", func() bool { err := call(); return err != nil && strings.Contains(err.Error(), "NOT_SERVING") })
+func TestGRPCBehindOneAddress(t *testing.T) {
+	t.Run("no service config", func(t *testing.T) {
+		p := newPair(t, shortDelay)
+		bothInUse := p.startHAProxy(50*time.Millisecond, 1)
+		cc := rig.Connect(t.Context(), p.vars["FRONT_TCP"])
+		defer cc.Close()
+		load := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
+		defer wantNoFailure(t, "gRPC", load)
+		// Each stop sends the client to the instance that is stopped next.
+		for _, stopped := range p.roll(6, bothInUse, load)[1:] {
+			stopped.wantText("last_request=")
+		}
+	})
+	t.Run("health checking fails", func(t *testing.T) {
+		p := newPair(t, "PRE_STOP_DELAY=1h")
+		p.startHAProxy(50*time.Millisecond, 1)
+		cc := rig.Connect(t.Context(), p.vars["FRONT_TCP"], grpc.WithDefaultServiceConfig(healthChecking))
+		defer cc.Close()
+		call := rig.GRPC(cc, 0)
+		must(t, call())
+		for _, s := range p.instances {
+			if statusOf(s.public+"/used?times=1") == http.StatusOK { // The other stays ready.
+				s.signal(syscall.SIGTERM)
+			}
+		}
+		eventually(t, "calls to fail", func() bool { err := call(); return err != nil && strings.Contains(err.Error(), "NOT_SERVING") })
+	})
 }
 
 // h2load does not retry, and counts a request that a GOAWAY refused as failed. So the
