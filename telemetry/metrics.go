@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -12,9 +13,9 @@ import (
 )
 
 type metrics struct {
-	duration metric.Float64Histogram
-	cut      metric.Int64Counter
-	gauges   metric.Registration
+	duration, lastRequest        metric.Float64Histogram
+	cut, lost, retries, restarts metric.Int64Counter
+	gauges                       metric.Registration
 }
 
 // newMetrics always returns usable instruments, as the API does beside an error.
@@ -25,8 +26,20 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 		errs = append(errs, err)
 		return g
 	}
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
+	seconds := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120))
+		errs = append(errs, err)
+		return h
+	}
 	phase := gauge("lastcall.app.phase", "", "1 for the phase that the app is in, 0 for the others.")
 	ready := gauge("lastcall.app.ready", "", "1 while the app is ready.")
+	live := gauge("lastcall.app.live", "", "0 while a liveness check fails.")
 	degraded := gauge("lastcall.app.degraded", "", "1 while an optional part is failing.")
 	healthy := gauge("lastcall.part.healthy", "", "1 while a part, such as a check, is up and healthy.")
 	inFlight := gauge("lastcall.work.in_flight", "{request}", "Handlers and tasks that are running.")
@@ -40,6 +53,7 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 			o.ObserveInt64(phase, oneIf(p == now.Phase), metric.WithAttributes(phaseKey.String(string(p))))
 		}
 		o.ObserveInt64(ready, oneIf(now.Ready))
+		o.ObserveInt64(live, oneIf(now.Live))
 		o.ObserveInt64(degraded, oneIf(now.Degraded))
 		for _, p := range now.Parts {
 			attrs := metric.WithAttributes(partKey.String(p.Name), attribute.String("lastcall.part.kind", p.Kind))
@@ -49,26 +63,56 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 			}
 		}
 		return nil
-	}, phase, ready, degraded, healthy, inFlight)
+	}, phase, ready, live, degraded, healthy, inFlight)
 	if gauges == nil {
 		gauges = noop.Registration{}
 	}
-	duration, durationErr := meter.Float64Histogram("lastcall.phase.duration",
-		metric.WithUnit("s"), metric.WithDescription("How long each phase took."),
-		metric.WithExplicitBucketBoundaries(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120))
-	cut, cutErr := meter.Int64Counter("lastcall.work.cut",
-		metric.WithUnit("{request}"), metric.WithDescription("Handlers and tasks that were cut at the deadline."))
-	return &metrics{duration, cut, gauges}, errors.Join(append(errs, gaugesErr, durationErr, cutErr)...)
+	m := &metrics{
+		gauges:      gauges,
+		duration:    seconds("lastcall.phase.duration", "How long each phase took."),
+		lastRequest: seconds("lastcall.last_request", "How long after a stop began its last request came."),
+		cut:         counter("lastcall.work.cut", "{request}", "Handlers and tasks that were cut at the deadline."),
+		lost:        counter("lastcall.work.lost", "{request}", "Requests that a stop lost outside any handler."),
+		retries:     counter("lastcall.part.retries", "{retry}", "Failed starts that were to be tried again."),
+		restarts:    counter("lastcall.part.restarts", "{restart}", "Failures of a worker that was to be run again."),
+	}
+	return m, errors.Join(append(errs, gaugesErr)...)
 }
 
 func (m *metrics) observe(ctx context.Context, e lifecycle.Event) {
-	switch s, ok := e.(lifecycle.Step); {
-	case !ok:
-	case s.Part == "":
-		m.duration.Record(ctx, s.End.Sub(s.Start).Seconds(), metric.WithAttributes(phaseKey.String(string(s.Phase))))
-	case s.Cut > 0:
-		m.cut.Add(ctx, int64(s.Cut), metric.WithAttributes(partKey.String(s.Part)))
+	count := func(counter metric.Int64Counter, part string, n int) {
+		if n > 0 {
+			counter.Add(ctx, int64(n), metric.WithAttributes(partKey.String(part)))
+		}
 	}
+	switch e := e.(type) {
+	case lifecycle.Step:
+		if e.Part == "" {
+			m.duration.Record(ctx, e.End.Sub(e.Start).Seconds(), metric.WithAttributes(phaseKey.String(string(e.Phase))))
+		} else {
+			count(m.cut, e.Part, e.Cut)
+			count(m.lost, e.Part, e.Lost)
+		}
+	case lifecycle.Retrying:
+		count(m.retries, e.Part, 1)
+	case lifecycle.Restarting:
+		count(m.restarts, e.Part, 1)
+	case *lifecycle.Report:
+		// No balancer takes part in an upgrade, so it says nothing of their lag.
+		if lag, ok := lastRequest(e); ok && !errors.Is(e.Cause, lifecycle.ErrReplaced) {
+			m.lastRequest.Record(ctx, lag.Seconds())
+		}
+	}
+}
+
+// lastRequest returns how long after the run began its last request came, if one did.
+func lastRequest(r *lifecycle.Report) (time.Duration, bool) {
+	for _, s := range r.Steps {
+		if s.Phase == lifecycle.PhaseShutdown && !r.LastRequest.IsZero() {
+			return max(r.LastRequest.Sub(s.Start), 0), true
+		}
+	}
+	return 0, false
 }
 
 func oneIf(b bool) int64 {

@@ -2,20 +2,11 @@ package telemetry
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lastcall/lastcall/lifecycle"
-)
-
-const (
-	partKey  = attribute.Key("lastcall.part")
-	phaseKey = attribute.Key("lastcall.phase")
 )
 
 type stepKey struct {
@@ -24,46 +15,84 @@ type stepKey struct {
 }
 
 // tracing keeps a span for each step that has begun, and for each phase after it
-// has ended: a start that is cancelled may outlast its parent.
+// has ended: a start that is cancelled may outlast its parent. Apart from roots, it
+// belongs to the observer's goroutine.
 type tracing struct {
-	tracer trace.Tracer
-	spans  map[stepKey]trace.Span
-	root   lifecycle.Step // the shutdown, whose span waits for the report
+	roots    roots
+	spans    map[stepKey]trace.Span
+	shutdown lifecycle.Step // its span waits for the report
+	// early holds events that came just before the span that they belong under.
+	early map[lifecycle.Phase][]lifecycle.Event
 }
 
-func newTracing(tracer trace.Tracer) *tracing {
-	return &tracing{tracer: tracer, spans: make(map[stepKey]trace.Span)}
+func newTracing(tracer func() trace.Tracer) *tracing {
+	return &tracing{
+		roots: roots{tracer: tracer, spans: make(map[rootKey]func() trace.Span)},
+		spans: make(map[stepKey]trace.Span), early: make(map[lifecycle.Phase][]lifecycle.Event),
+	}
 }
 
 func (t *tracing) observe(e lifecycle.Event) {
+	if phase := needs(e); phase != "" && t.spans[stepKey{phase: phase}] == nil {
+		t.early[phase] = append(t.early[phase], e)
+		return
+	}
 	switch e := e.(type) {
 	case lifecycle.StepBegan:
 		t.begin(e)
 	case lifecycle.Step:
 		if e.Phase == lifecycle.PhaseShutdown {
-			t.root = e
+			t.shutdown = e
 		} else {
 			t.end(e)
 		}
 	case lifecycle.Failure:
-		t.span(e.Phase, e.Part).AddEvent("failure", trace.WithAttributes(
-			partKey.String(e.Part), attribute.Bool("lastcall.fatal", e.Fatal),
-			attribute.String("exception.message", text(e.Err)), attribute.String("exception.stacktrace", e.Stack),
-		))
+		if e.Phase != lifecycle.PhaseUpgrade { // That comes after its span has ended with the same error.
+			addFailure(t.span(e.Phase, e.Part), e)
+		}
 	case lifecycle.Work:
-		t.span(lifecycle.PhaseForce, e.Part).AddEvent("cut", trace.WithAttributes(
-			partKey.String(e.Part), attribute.String("lastcall.work.method", e.Method),
-			attribute.String("lastcall.work.path", e.Path), attribute.Float64("lastcall.work.age", e.Age.Seconds()),
-			attribute.Bool("lastcall.work.abandoned", e.Abandoned), attribute.String("code.stacktrace", e.Stack),
-		))
+		addCut(t.span(lifecycle.PhaseForce, e.Part), e)
+	case lifecycle.Retrying:
+		addRetry(t.span(lifecycle.PhaseStartup, e.Part), e)
+	case lifecycle.Restarting:
+		// No span is open while the app runs, so a restart has its own.
+		_, span := t.roots.tracer().Start(context.Background(), "restart "+e.Part, trace.WithAttributes(partKey.String(e.Part)))
+		addRestart(span, e)
+		setError(span, e.Err)
+		span.End()
+	case lifecycle.Replaced:
+		t.span(lifecycle.PhaseUpgrade, "").SetAttributes(attribute.Int("lastcall.successor.pid", e.PID))
 	case *lifecycle.Report:
 		t.endShutdown(e)
 	}
 }
 
+// needs returns the phase that e belongs under, if e can come before that has begun.
+func needs(e lifecycle.Event) lifecycle.Phase {
+	var phase lifecycle.Phase
+	switch e := e.(type) {
+	case lifecycle.StepBegan:
+		phase = e.Phase
+	case lifecycle.Step:
+		phase = e.Phase
+	case lifecycle.Failure:
+		if phase = e.Phase; e.Fatal && phase == lifecycle.PhaseRun { // It begins the run.
+			return lifecycle.PhaseShutdown
+		}
+	}
+	if phase == lifecycle.PhaseWithdraw {
+		return lifecycle.PhasePreStop
+	}
+	return ""
+}
+
 // span returns the innermost span that is known for a part in a phase.
 func (t *tracing) span(phase lifecycle.Phase, part string) trace.Span {
-	for _, key := range []stepKey{{phase, part}, {phase, ""}, {lifecycle.PhaseShutdown, ""}} {
+	whole := phase
+	if phase == lifecycle.PhaseWithdraw {
+		whole = lifecycle.PhasePreStop
+	}
+	for _, key := range []stepKey{{phase, part}, {whole, ""}, {lifecycle.PhaseShutdown, ""}} {
 		if span, ok := t.spans[key]; ok {
 			return span
 		}
@@ -72,13 +101,18 @@ func (t *tracing) span(phase lifecycle.Phase, part string) trace.Span {
 }
 
 func (t *tracing) begin(e lifecycle.StepBegan) {
-	parent := trace.ContextWithSpan(context.Background(), t.span(e.Phase, ""))
-	opts := []trace.SpanStartOption{trace.WithTimestamp(e.Start)}
-	if e.Part != "" {
-		opts = append(opts, trace.WithAttributes(partKey.String(e.Part)))
+	key := stepKey{e.Phase, e.Part}
+	if isRoot(e) {
+		t.spans[key] = t.roots.span(e)
+	} else {
+		parent := trace.ContextWithSpan(context.Background(), t.span(e.Phase, ""))
+		_, t.spans[key] = t.roots.tracer().Start(parent, e.Name, trace.WithTimestamp(e.Start), trace.WithAttributes(nonEmpty(partKey.String(e.Part))...))
 	}
-	_, span := t.tracer.Start(parent, e.Name, opts...)
-	t.spans[stepKey{e.Phase, e.Part}] = span
+	if e.Part == "" {
+		for _, early := range t.early[e.Phase] {
+			t.observe(early)
+		}
+	}
 }
 
 func (t *tracing) end(s lifecycle.Step) {
@@ -87,8 +121,11 @@ func (t *tracing) end(s lifecycle.Step) {
 	if !ok {
 		return
 	}
-	if s.Part != "" {
+	if s.Part != "" || recurs(s.Phase) {
 		delete(t.spans, key)
+	}
+	if recurs(s.Phase) {
+		t.roots.forget(s)
 	}
 	if s.Phase == lifecycle.PhaseDrain || s.Phase == lifecycle.PhaseShutdown {
 		span.SetAttributes(attribute.Int("lastcall.work.drained", s.Drained))
@@ -96,9 +133,14 @@ func (t *tracing) end(s lifecycle.Step) {
 	if s.Phase == lifecycle.PhaseForce || s.Phase == lifecycle.PhaseShutdown {
 		span.SetAttributes(attribute.Int("lastcall.work.cut", s.Cut))
 	}
+	if s.Lost > 0 {
+		span.SetAttributes(attribute.Int("lastcall.work.lost", s.Lost))
+	}
 	if s.Err != nil {
-		span.SetStatus(codes.Error, text(s.Err))
-		span.SetAttributes(attribute.String("error.type", errorType(s.Err)))
+		setError(span, s.Err)
+		if s.Phase == lifecycle.PhaseUpgrade {
+			addFailure(span, lifecycle.Failure{Err: s.Err})
+		}
 	}
 	span.End(trace.WithTimestamp(s.End))
 }
@@ -106,28 +148,18 @@ func (t *tracing) end(s lifecycle.Step) {
 func (t *tracing) endShutdown(r *lifecycle.Report) {
 	for _, s := range r.Steps {
 		if s.Part == "" {
-			t.root.Drained += s.Drained
-			t.root.Cut += s.Cut
+			t.shutdown.Drained += s.Drained
+			t.shutdown.Cut += s.Cut
 		}
 	}
-	t.span(lifecycle.PhaseShutdown, "").SetAttributes(
+	t.shutdown.Lost = r.Lost
+	span := t.span(lifecycle.PhaseShutdown, "")
+	span.SetAttributes(
 		attribute.String("lastcall.reason", r.Reason), attribute.String("lastcall.cause", text(r.Cause)),
 		attribute.Bool("lastcall.forced", r.Forced), attribute.Int("lastcall.exit_code", r.ExitCode()),
 	)
-	t.end(t.root)
-}
-
-func errorType(err error) string {
-	switch {
-	case errors.Is(err, lifecycle.ErrAbandoned):
-		return "abandoned"
-	case errors.Is(err, lifecycle.ErrCut):
-		return "cut"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "timeout"
+	if lag, ok := lastRequest(r); ok {
+		span.SetAttributes(attribute.Float64("lastcall.last_request", lag.Seconds()))
 	}
-	return "_OTHER"
+	t.end(t.shutdown)
 }
-
-// text keeps one error with invalid UTF-8 from making a whole batch unencodable.
-func text(err error) string { return strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD") }

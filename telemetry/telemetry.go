@@ -1,9 +1,9 @@
 // Package telemetry turns the life of a [lifecycle.App] into OpenTelemetry traces
 // and metrics. It links only the API; package autoconfig sets up the SDK.
 //
-// There are two traces, "startup" and "shutdown", with a span for each
-// [lifecycle.Step] under that step's name. The provider's sampler decides whether
-// they are kept, as for any other trace.
+// The start and the shutdown are a trace each, with a span for each [lifecycle.Step]
+// under that step's name. So is each reload, upgrade and restart of a worker. The
+// provider's sampler decides whether they are kept, as for any other trace.
 package telemetry
 
 import (
@@ -43,7 +43,8 @@ func Flush(flush ...func(context.Context) error) Option {
 	return Option{func(c *config) { c.flush = append(c.flush, flush...) }}
 }
 
-// Attach makes app traced and measured. Call it before the app starts.
+// Attach makes app traced and measured, and gives its lines of log the trace id of the
+// start or shutdown. Call it before the app starts.
 func Attach(app *lifecycle.App, opts ...Option) {
 	var c config
 	for _, opt := range opts {
@@ -51,12 +52,14 @@ func Attach(app *lifecycle.App, opts ...Option) {
 			opt.apply(&c)
 		}
 	}
-	var spans *tracing
+	// The globals may be installed any time before the start.
+	fillIn := sync.OnceFunc(c.fillIn)
+	spans := newTracing(sync.OnceValue(func() trace.Tracer { fillIn(); return c.tracers.Tracer(scope) }))
+	app.Correlate(spans.roots.traceParent)
 	var meters *metrics
 	app.Observe(func(ctx context.Context, e lifecycle.Event) (err error) {
-		if spans == nil { // The globals may be installed any time before the start.
-			c.fillIn()
-			spans = newTracing(c.tracers.Tracer(scope))
+		if meters == nil {
+			fillIn()
 			meters, err = newMetrics(c.meters.Meter(scope), app)
 		}
 		spans.observe(e)
