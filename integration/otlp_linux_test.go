@@ -2,12 +2,17 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -95,6 +100,10 @@ func TestBothTracesReachAReceiver(t *testing.T) {
 			if cut := r.span("force public").String(); !strings.Contains(cut, `"/slow"`) || strings.Contains(cut, "hunter2") {
 				t.Errorf("the span must name the path and not the query: %s", cut)
 			}
+			if id := fmt.Sprintf("%x", r.span("GET /slow").GetTraceId()); !strings.Contains(r.span("force public").String(), `"`+id+`"`) {
+				t.Errorf("the cut does not name the request's trace %s", id)
+			}
+			s.wantText(fmt.Sprintf(" trace_id=%x", r.span("shutdown").GetTraceId()))
 			if r.span("shutdown").GetStatus().GetCode() != tracepb.Status_STATUS_CODE_ERROR {
 				t.Error("the forced shutdown has no error status")
 			}
@@ -105,6 +114,33 @@ func TestBothTracesReachAReceiver(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestSuccessorsStartLinksToTheUpgrade(t *testing.T) {
+	r, env := receive(t, "grpc")
+	pidFile := filepath.Join(t.TempDir(), "pid")
+	// Each process exports only as it ends, so the successor's "startup" replaces the first.
+	s := newService(t, fixture, append(env, "PID_FILE="+pidFile, "OTEL_BSP_SCHEDULE_DELAY=600000")...).start()
+	s.signal(syscall.SIGUSR2)
+	eventually(t, "the predecessor's flush", func() bool { return r.span("shutdown") != nil })
+	text, err := os.ReadFile(pidFile)
+	must(t, err)
+	successor, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	must(t, err)
+	must(t, syscall.Kill(successor, syscall.SIGTERM))
+	s.wantExit(0)
+	if links := r.span("startup").GetLinks(); len(links) != 1 || string(links[0].GetSpanId()) != string(r.span("upgrade").GetSpanId()) {
+		t.Errorf("the start links to %v, and the upgrade is %v", links, r.span("upgrade"))
+	}
+}
+
+// A program gets the module's oldest exporters beside whatever OpenTelemetry it has. The log API has
+// changed since those, so anything that used it would not compile there.
+func TestNothingLinksTheLogAPI(t *testing.T) {
+	t.Setenv("GOWORK", "off")
+	if deps := goCommand(t, "..", "list", "-deps", "./..."); strings.Contains(deps, "go.opentelemetry.io/otel/log") {
+		t.Error("the library links go.opentelemetry.io/otel/log")
 	}
 }
 

@@ -2,25 +2,21 @@
 // standard OTEL_* variables.
 //
 // Traces are exported only if OTEL_TRACES_EXPORTER, OTEL_EXPORTER_OTLP_ENDPOINT or
-// OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is set, and metrics likewise. Otherwise, or if
+// OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is set, and metrics likewise. Logs are exported only
+// if OTEL_LOGS_EXPORTER or OTEL_EXPORTER_OTLP_LOGS_ENDPOINT is. Otherwise, or if
 // OTEL_SDK_DISABLED is true, the providers do nothing and no connection is opened.
 package autoconfig
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 
-	"go.opentelemetry.io/contrib/exporters/autoexport"
 	"go.opentelemetry.io/contrib/propagators/autoprop"
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	"go.opentelemetry.io/otel/propagation"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
@@ -34,6 +30,9 @@ type Providers struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
+	// LogHandler exports the program's lines of log, from level Info up, if logs are on.
+	// The app's own lines are exported without it, and never twice.
+	LogHandler slog.Handler
 }
 
 // An Option configures [Attach].
@@ -45,35 +44,35 @@ func Globals() Option { return Option{func(s *setup) { s.globals = true }} }
 
 type setup struct {
 	Providers
+	app     *lifecycle.App
 	globals bool
-	own     trace.TracerProvider // for the app's two traces
+	own     trace.TracerProvider // for the app's own traces
 	flush   []func(context.Context) error
 }
 
 // Attach sets up the SDK, and makes app traced and measured with it. Call it before
-// the app starts; a bad variable makes that start fail. OTEL_SERVICE_NAME
-// overrides service.
+// the app starts. OTEL_SERVICE_NAME overrides service; with neither, the SDK's default
+// name is used. A bad variable gets a warning and is ignored, and never fails the start.
 //
 // The app's own traces have a provider to themselves, so neither the sampling
 // ratio nor a queue that is full of request spans can lose them.
 //
 // The SDK reads the variables itself, and strictly. So Attach rewrites, in the
 // process's environment, any of its keywords and endpoints that have stray spaces
-// or capitals.
+// or capitals, and takes out bad values that the SDK would trip over.
 func Attach(app *lifecycle.App, service string, opts ...Option) Providers {
-	s := setup{own: tracenoop.NewTracerProvider(), Providers: Providers{
+	s := setup{app: app, own: tracenoop.NewTracerProvider(), Providers: Providers{
 		TracerProvider: tracenoop.NewTracerProvider(),
 		MeterProvider:  metricnoop.NewMeterProvider(),
 		Propagator:     propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{}),
+		LogHandler:     slog.DiscardHandler,
 	}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&s)
 		}
 	}
-	if err := s.fromEnv(context.Background(), service); err != nil {
-		app.Refuse(err)
-	}
+	s.fromEnv(context.Background(), service)
 	if s.globals {
 		otel.SetTracerProvider(s.TracerProvider)
 		otel.SetMeterProvider(s.MeterProvider)
@@ -85,64 +84,38 @@ func Attach(app *lifecycle.App, service string, opts ...Option) Providers {
 	return s.Providers
 }
 
-func (s *setup) fromEnv(ctx context.Context, service string) error {
-	env, err := readEnv()
-	if err != nil {
-		return err
+// fromEnv does not use contrib's autoexport. That links the log SDK, which in the oldest
+// OpenTelemetry that this module allows does not compile beside a newer one.
+func (s *setup) fromEnv(ctx context.Context, service string) {
+	s.setUpPropagator()
+	env := newEnv(s.app.Warn)
+	if env.boolean("OTEL_SDK_DISABLED") {
+		return
 	}
-	if len(env.propagators) > 0 {
-		propagator, err := autoprop.TextMapPropagator(env.propagators...)
-		if err != nil {
-			return fmt.Errorf("OTEL_PROPAGATORS: %w", err)
-		}
+	spans, metrics, logs := env.exporters(signalTraces), env.exporters(signalMetrics), env.exporters(signalLogs)
+	if len(spans)+len(metrics)+len(logs) == 0 {
+		return
+	}
+	res := env.resource(ctx, service)
+	s.setUpTraces(ctx, res, spans)
+	s.setUpMetrics(ctx, res, metrics, env)
+	s.setUpLogs(res, logs)
+}
+
+func (s *setup) setUpPropagator() {
+	names := list("OTEL_PROPAGATORS")
+	if len(names) == 0 {
+		return
+	}
+	propagator, err := autoprop.TextMapPropagator(names...) // It returns those that it knows.
+	if err != nil {
+		s.app.Warn(fmt.Errorf("OTEL_PROPAGATORS: ignoring %w", err))
+	}
+	if propagator != nil {
 		s.Propagator = propagator
 	}
-	if !env.traces && !env.metrics {
-		return nil
-	}
-	res, err := resource.New(ctx, resource.WithTelemetrySDK(),
-		resource.WithAttributes(attribute.String("service.name", service)), resource.WithFromEnv())
-	if err != nil {
-		return fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
-	}
-	if env.traces {
-		if err := s.setUpTraces(ctx, res); err != nil {
-			return fmt.Errorf("%s: %w", describeExporter("TRACES"), err)
-		}
-	}
-	if env.metrics {
-		reader, err := autoexport.NewMetricReader(ctx)
-		if err != nil {
-			return fmt.Errorf("%s: %w", describeExporter("METRICS"), err)
-		}
-		meters := sdkmetric.NewMeterProvider(sdkmetric.WithResource(res), sdkmetric.WithReader(reader))
-		s.MeterProvider, s.flush = meters, append(s.flush, meters.Shutdown)
-	}
-	return nil
 }
 
-func (s *setup) setUpTraces(ctx context.Context, res *resource.Resource) error {
-	exporter, err := autoexport.NewSpanExporter(ctx)
-	if err != nil {
-		return err
-	}
-	s.TracerProvider = s.newTracerProvider(sdktrace.WithResource(res), sdktrace.WithBatcher(exporter))
-
-	if exporter, err = autoexport.NewSpanExporter(ctx); err != nil {
-		return err
-	}
-	// Blocking holds up only the observer's goroutine, and the flush limit bounds that.
-	s.own = s.newTracerProvider(sdktrace.WithResource(res), sdktrace.WithSampler(sdktrace.AlwaysSample()),
-		sdktrace.WithBatcher(exporter, sdktrace.WithBlocking(),
-			sdktrace.WithMaxQueueSize(sdktrace.DefaultMaxQueueSize), sdktrace.WithMaxExportBatchSize(sdktrace.DefaultMaxExportBatchSize)))
-	return nil
-}
-
-func (s *setup) newTracerProvider(opts ...sdktrace.TracerProviderOption) trace.TracerProvider {
-	p := sdktrace.NewTracerProvider(opts...)
-	s.flush = append(s.flush, func(ctx context.Context) error {
-		// Shutdown alone would return nil even if the export failed.
-		return errors.Join(p.ForceFlush(ctx), p.Shutdown(ctx))
-	})
-	return p
+func (s *setup) warnOfExporter(sig signal, e exporter, err error) {
+	s.app.Warn(fmt.Errorf("%s: not exporting by %s: %w", sig.exporterVariable(), e, err))
 }

@@ -1,18 +1,24 @@
 package autoconfig_test
 
 import (
-	"fmt"
+	"context"
 	"io"
 	"log/slog"
+	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/goleak"
 
 	"github.com/lastcall/lastcall/lifecycle"
@@ -55,13 +61,24 @@ func (c *collector) got(path, text string) bool {
 	return strings.Contains(c.bodies[path], text)
 }
 
+func (c *collector) paths() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.Join(slices.Sorted(maps.Keys(c.bodies)), " ")
+}
+
+func newApp(opts ...lifecycle.Option) *lifecycle.App {
+	quiet := []lifecycle.Option{lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.Timeout(lifecycle.PhaseFlush, 30*time.Second)}
+	return lifecycle.New(append(quiet, opts...)...)
+}
+
 func attach(t *testing.T, env string, opts ...autoconfig.Option) (*lifecycle.App, autoconfig.Providers) {
 	for setting := range strings.SplitSeq(env, ";") {
 		if name, value, ok := strings.Cut(setting, "="); ok {
 			t.Setenv("OTEL_"+name, value)
 		}
 	}
-	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)))
+	app := newApp()
 	return app, autoconfig.Attach(app, "orders", opts...)
 }
 
@@ -71,6 +88,8 @@ func TestWhatIsExported(t *testing.T) {
 		"EXPORTER_OTLP_ENDPOINT= ":   "",
 		"EXPORTER_OTLP_ENDPOINT=URL": "traces metrics",
 		"EXPORTER_OTLP_TRACES_ENDPOINT=URL/v1/traces":                                                                 "traces",
+		"EXPORTER_OTLP_LOGS_ENDPOINT=URL/v1/logs":                                                                     "logs",
+		"EXPORTER_OTLP_ENDPOINT=URL;LOGS_EXPORTER= OTLP":                                                              "traces metrics logs",
 		"EXPORTER_OTLP_ENDPOINT=URL;TRACES_EXPORTER= None":                                                            "metrics",
 		"EXPORTER_OTLP_ENDPOINT=URL;SDK_DISABLED= TRUE ":                                                              "",
 		"EXPORTER_OTLP_ENDPOINT= URL ;TRACES_EXPORTER=OTLP ;EXPORTER_OTLP_PROTOCOL= HTTP/protobuf;SDK_DISABLED=False": "traces metrics",
@@ -93,6 +112,9 @@ func TestWhatIsExported(t *testing.T) {
 			}
 			if got := c.got("/v1/metrics", "lastcall.phase.duration"); got != strings.Contains(want, "metrics") {
 				t.Errorf("metrics exported: %v", got)
+			}
+			if got := c.got("/v1/logs", "stopped"); got != strings.Contains(want, "logs") {
+				t.Errorf("logs exported: %v", got)
 			}
 		})
 	}
@@ -122,21 +144,146 @@ func TestOwnTracesSurviveSamplingAndAFullQueue(t *testing.T) {
 	}
 }
 
-func TestBadVariablesAreRefused(t *testing.T) {
-	for env, name := range map[string]string{
-		"SDK_DISABLED=maybe":                                  "OTEL_SDK_DISABLED",
-		"PROPAGATORS=pigeon":                                  "OTEL_PROPAGATORS",
-		"TRACES_EXPORTER=pigeon":                              "OTEL_TRACES_EXPORTER",
-		"METRICS_EXPORTER=otlp;EXPORTER_OTLP_PROTOCOL=pigeon": "OTEL_EXPORTER_OTLP_PROTOCOL",
-		"EXPORTER_OTLP_ENDPOINT=localhost:4317":               "OTEL_EXPORTER_OTLP_ENDPOINT",
-		"TRACES_EXPORTER=console;RESOURCE_ATTRIBUTES=oops":    "OTEL_RESOURCE_ATTRIBUTES",
+// run takes the app through its life, and returns its warnings.
+func run(t *testing.T, app *lifecycle.App) string {
+	t.Helper()
+	report := lifecycletest.Start(t, app).Stop()
+	if report.ExitCode() != 0 {
+		t.Errorf("%v", report)
+	}
+	var warnings []string
+	for _, f := range report.Failures {
+		warnings = append(warnings, f.Err.Error())
+	}
+	return strings.Join(warnings, "\n")
+}
+
+func TestBadVariableIsOneWarning(t *testing.T) {
+	for _, test := range []struct{ env, warning, sent string }{
+		{"SDK_DISABLED=maybe", `OTEL_SDK_DISABLED: ignoring "maybe"`, "/v1/metrics /v1/traces"},
+		{"EXPORTER_OTLP_INSECURE=yes", `OTEL_EXPORTER_OTLP_INSECURE: ignoring "yes"`, "/v1/metrics /v1/traces"},
+		{"PROPAGATORS=pigeon", "OTEL_PROPAGATORS: ignoring unknown propagator: pigeon", "/v1/metrics /v1/traces"},
+		{"TRACES_EXPORTER=pigeon", `OTEL_TRACES_EXPORTER: ignoring "pigeon"`, "/v1/metrics"},
+		{"TRACES_EXPORTER=prometheus,otlp", `OTEL_TRACES_EXPORTER: ignoring "prometheus"`, "/v1/metrics /v1/traces"},
+		{"LOGS_EXPORTER=pigeon", `OTEL_LOGS_EXPORTER: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
+		{"METRICS_PRODUCERS=pigeon", `OTEL_METRICS_PRODUCERS: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
+		{"EXPORTER_OTLP_PROTOCOL=pigeon", `OTEL_EXPORTER_OTLP_PROTOCOL: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
+		{"EXPORTER_OTLP_ENDPOINT=localhost:4317", "OTEL_EXPORTER_OTLP_ENDPOINT: sending nothing", ""},
+		{"EXPORTER_OTLP_TRACES_ENDPOINT=user:hunter2@localhost", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: sending nothing", "/v1/metrics"},
+		{"RESOURCE_ATTRIBUTES=oops", `OTEL_RESOURCE_ATTRIBUTES: ignoring "oops"`, "/v1/metrics /v1/traces"},
+		{"METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_PORT=99999", "OTEL_EXPORTER_PROMETHEUS_PORT", "/v1/traces"},
+		{"EXPORTER_OTLP_LOGS_ENDPOINT=https://127.0.0.1:1;EXPORTER_OTLP_LOGS_CERTIFICATE=missing.pem", "missing.pem", "/v1/metrics /v1/traces"},
 	} {
-		t.Run(env, func(t *testing.T) {
-			app, _ := attach(t, env)
-			if err := app.Start(t.Context()); !strings.Contains(fmt.Sprint(err), name) {
-				t.Errorf("Start: %v", err)
+		t.Run(test.env, func(t *testing.T) {
+			c := newCollector(t)
+			app, providers := attach(t, "EXPORTER_OTLP_ENDPOINT="+c.url+";"+test.env)
+			if got := run(t, app); !strings.Contains(got, test.warning) || strings.Contains(got, "\n") || strings.Contains(got, "hunter2") {
+				t.Errorf("the warnings are %q", got)
+			}
+			if got := c.paths(); got != test.sent || !slices.Contains(providers.Propagator.Fields(), "traceparent") {
+				t.Errorf("sent to %q, and propagates %q", got, providers.Propagator.Fields())
 			}
 		})
+	}
+}
+
+func TestKnownPropagatorsOutliveAnUnknownOne(t *testing.T) {
+	if _, providers := attach(t, "PROPAGATORS=pigeon,jaeger"); !slices.Contains(providers.Propagator.Fields(), "uber-trace-id") {
+		t.Errorf("the propagator has %q", providers.Propagator.Fields())
+	}
+}
+
+func TestSeveralExporters(t *testing.T) {
+	console, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func(stdout *os.File) { os.Stdout, _ = stdout, console.Close() }(os.Stdout)
+	os.Stdout = console
+	c := newCollector(t)
+	app, _ := attach(t, "TRACES_EXPORTER=otlp,console;METRICS_EXPORTER=Console, OTLP,;LOGS_EXPORTER=console,otlp,console;METRICS_PRODUCERS=prometheus;EXPORTER_OTLP_ENDPOINT="+c.url)
+	warnings := run(t, app)
+	printed, _ := os.ReadFile(console.Name())
+	for path, text := range map[string]string{"/v1/traces": "lastcall.exit_code", "/v1/metrics": "go_goroutines", "/v1/logs": "max_shutdown"} {
+		if n := strings.Count(string(printed), text); !c.got(path, text) || n != 1 || warnings != "" {
+			t.Errorf("%q was sent: %v; printed %d times; warnings: %s", text, c.got(path, text), n, warnings)
+		}
+	}
+}
+
+// resourceOf returns the attributes of the resource that a service gets.
+func resourceOf(t *testing.T, service, attributes string) map[string]string {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", newCollector(t).url)
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", attributes)
+	app := newApp()
+	_, span := autoconfig.Attach(app, service).TracerProvider.Tracer("test").Start(t.Context(), "request")
+	if warnings := run(t, app); warnings != "" {
+		t.Error(warnings)
+	}
+	found := make(map[string]string)
+	for _, a := range span.(sdktrace.ReadOnlySpan).Resource().Attributes() {
+		found[string(a.Key)] = a.Value.AsString()
+	}
+	return found
+}
+
+func TestResource(t *testing.T) {
+	const name, instance = "service.name", "service.instance.id"
+	first, second := resourceOf(t, "orders", "team=shop,"), resourceOf(t, "", " service.instance.id= ")
+	if first["team"] != "shop" || first[name] != "orders" {
+		t.Errorf("with a trailing comma: %v", first)
+	}
+	if !strings.HasPrefix(second[name], "unknown_service:") {
+		t.Errorf("with no name: %v", second)
+	}
+	if first[instance] == "" || second[instance] == "" || first[instance] == second[instance] {
+		t.Errorf("two replicas are %q and %q", first[instance], second[instance])
+	}
+	if given := resourceOf(t, "orders", "service.instance.id=pod-1"); given[instance] != "pod-1" {
+		t.Errorf("with an id given: %v", given)
+	}
+}
+
+func TestCutRequestNamesItsTrace(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", newCollector(t).url)
+	app, ids := newApp(lifecycle.GracePeriod(0)), make(chan string, 1)
+	tracer := autoconfig.Attach(app, "orders").TracerProvider.Tracer("test")
+	app.Worker("consumer", func(ctx context.Context) error {
+		return lifecycle.Go(ctx, "request", func(ctx context.Context) error {
+			tracer.Start(ctx, "not a request")
+			_, span := tracer.Start(ctx, "request", trace.WithSpanKind(trace.SpanKindServer))
+			ids <- span.SpanContext().TraceID().String()
+			<-ctx.Done()
+			return nil
+		})
+	})
+	h := lifecycletest.Start(t, app)
+	if id, report := <-ids, h.Stop(); len(report.CutWork) != 1 || report.CutWork[0].TraceID != id {
+		t.Errorf("cut %+v, want the trace %s", report.CutWork, id)
+	}
+}
+
+// In an upgrade, the predecessor has the port at first.
+func TestPrometheusWaitsForItsPort(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, port, _ := net.SplitHostPort(taken.Addr().String())
+	app, _ := attach(t, "METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_HOST=127.0.0.1;EXPORTER_PROMETHEUS_PORT= "+port)
+	h := lifecycletest.Start(t, app)
+	_ = taken.Close()
+	for began, page := time.Now(), []byte(nil); !strings.Contains(string(page), "lastcall_app_ready"); time.Sleep(10 * time.Millisecond) {
+		if resp, err := http.Get("http://" + taken.Addr().String() + "/metrics"); err == nil {
+			page, _ = io.ReadAll(resp.Body)
+			_ = resp.Body.Close()
+		}
+		if time.Since(began) > time.Minute {
+			t.Fatalf("the page has %q", page)
+		}
+	}
+	if report := h.Stop(); len(report.Failures) != 1 || !strings.Contains(report.String(), "which is in use") {
+		t.Errorf("%v", report)
 	}
 }
 
