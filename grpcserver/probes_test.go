@@ -3,11 +3,13 @@ package grpcserver_test
 import (
 	"context"
 	"errors"
+	"net"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/status"
@@ -96,13 +98,17 @@ func TestLivenessFollowsItsCheckUntilTheRun(t *testing.T) {
 
 func TestWatchHearsNothingOfAHandOver(t *testing.T) {
 	app, h := start(t, grpcserver.Build(newService().build()))
-	watch, err := healthpb.NewHealthClient(dial(t, h.Addr("grpc"))).Watch(t.Context(), &healthpb.HealthCheckRequest{})
+	silent, err := net.Dial("tcp", h.Addr("grpc")) // It delays the GOAWAY.
+	must(t, err)
+	defer silent.Close()
+	cc := dial(t, h.Addr("grpc"))
+	watch, err := healthpb.NewHealthClient(cc).Watch(t.Context(), &healthpb.HealthCheckRequest{})
 	must(t, err)
 	_, err = watch.Recv()
 	must(t, err)
 	must(t, app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
-	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable {
-		t.Errorf("got %v, %v; want only the end of the stream", got, err)
+	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable || cc.GetState() == connectivity.Ready {
+		t.Errorf("got %v, %v in state %v; want only the end of the stream, after the GOAWAY", got, err, cc.GetState())
 	}
 	wantClean(t, h.Stop())
 }

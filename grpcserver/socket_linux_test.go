@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lastcall/lastcall/grpcserver"
@@ -53,4 +54,22 @@ func TestSilentClientOnAUnixSocket(t *testing.T) {
 	must(t, err)
 	defer c.Close()
 	wantClean(t, app.Shutdown())
+}
+
+// A Unix socket has no byte counts, so only grpc-go's keeping the connection shows that a reply is held.
+func TestReplyHeldByFlowControlOnAUnixSocketIsACut(t *testing.T) {
+	t.Parallel()
+	path, app := filepath.Join(t.TempDir(), "s"), newApp(lifecycle.GracePeriod(8*time.Second))
+	large := grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		return stream.SendMsg(&testpb.Payload{Body: make([]byte, 1<<20)})
+	})
+	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(large), grpcserver.Address("unix:"+path)))
+	must(t, app.Start(t.Context()))
+	stream, err := dial(t, "unix:"+path, grpc.WithStaticStreamWindowSize(64<<10)).NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, "/any/Large")
+	must(t, err)
+	_, err = stream.Header() // The message itself is never read.
+	must(t, err)
+	if report := app.Shutdown(); report.ExitCode() != 1 || len(report.CutWork) != 1 {
+		t.Errorf("%v", report)
+	}
 }

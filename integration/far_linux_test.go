@@ -121,3 +121,17 @@ func TestFarThousandsOfGRPCConnections(t *testing.T) {
 	c.Clients = 3000
 	s.stopUnder(s.gather(c))
 }
+
+// The server has seen no pause of this client's, so only the round trip says how long to hold.
+func TestFarRequestSentAtTheSignal(t *testing.T) {
+	t.Parallel()
+	s := openSite(t, lab.Path{RoundTrip: 600 * time.Millisecond})
+	session := s.endpoint(doorHTTP1, 0).Open()
+	defer session.Close()
+	must(t, session.Send())
+	time.Sleep(time.Second)
+	result := make(chan error, 1)
+	time.AfterFunc(100*time.Millisecond, func() { result <- session.Send() })
+	s.stop(0)
+	must(t, <-result)
+}

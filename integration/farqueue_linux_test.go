@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"os/exec"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,8 +53,16 @@ func (s *site) stopWithQueue(d door, n int64) {
 	}
 	s.stop(0)
 	clients.Wait()
+	if d.protocol == rig.ProtocolGRPC {
+		// grpc-go frees no descriptor while it still accepts, so its queue is reset and counted.
+		// These clients have sent no call by then.
+		if logged := s.lossesLogged(); tally.Lost.Load() > 0 || !slices.Equal(logged, []int64{tally.Refused.Load()}) || !strings.Contains(s.printed(), "open files") {
+			s.t.Errorf("%v; the log counts %v", &tally, logged)
+		}
+		return
+	}
 	s.wantNoLoss(&tally)
-	// The other protocols may answer with a GOAWAY, which is safe to retry.
+	// HTTP/2 may answer with a GOAWAY, which is safe to retry.
 	if d.protocol == rig.ProtocolHTTP1 && tally.Served.Load() != n {
 		s.t.Errorf("want all %d served", n)
 	}

@@ -19,6 +19,9 @@ const (
 	blindWait = time.Second
 	// deafLimit bounds the wait for a listener whose Accept may ignore Close.
 	deafLimit = 500 * time.Millisecond
+	// fullWait is how long a server may accept nothing before it counts as full. It is longer
+	// than the hold, by which other servers free their descriptors.
+	fullWait = 3 * time.Second
 )
 
 // closeAdmission returns once every connection that the server will get is in the table.
@@ -55,15 +58,30 @@ func (p *port) emptyQueues(giveUp time.Time) {
 		giveUp = limit
 	}
 	p.closing.within(look)
+	stuck := p.watchProgress()
 	for _, l := range listeners {
 		if tcp, ok := l.(*net.TCPListener); ok {
-			p.awaitHandshakes(tcp, refusing, giveUp)
+			p.awaitHandshakes(tcp, refusing, giveUp, stuck)
 		}
 	}
 	for _, l := range listeners {
 		// While new clients get in, the queue may never be empty.
-		for hasQueue(l) && (refusing || time.Now().Before(giveUp)) && !p.closing.within(look) {
+		for hasQueue(l) && (refusing || time.Now().Before(giveUp)) && !stuck() && !p.closing.within(look) {
 		}
+	}
+}
+
+// watchProgress returns a function that reports whether waiting for the queue is a deadlock. That is
+// so for a server that is out of descriptors or at a limit on connections, if only its GracefulStop
+// can send clients away: that ends its accepting too.
+func (p *port) watchProgress() (stuck func() bool) {
+	added, at := -1, time.Time{}
+	return func() bool {
+		if now := p.table.everAdded(); now != added {
+			added, at = now, time.Now()
+		}
+		p.full.Store(p.stopsGracefully && time.Since(at) > fullWait)
+		return p.full.Load()
 	}
 }
 
@@ -92,7 +110,7 @@ func (p *port) turnAway(listeners []net.Listener) (refusing bool) {
 
 // awaitHandshakes waits for the TCP handshakes that are under way. If new clients are being
 // refused, any that appear later are those of another listener on the same port.
-func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Time) {
+func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Time, stuck func() bool) {
 	var ours map[handshake]bool
 	for pause := look; ; pause = min(2*pause, slowestSweep) {
 		all, err := handshakesOf(l)
@@ -105,7 +123,7 @@ func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Ti
 			}
 		}
 		switch {
-		case errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE):
+		case (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && !stuck():
 			waiting = 1 // Descriptors come free as the queue is served.
 		case err != nil:
 			p.table.doubt(fmt.Errorf("could not see the TCP handshakes under way, so a slow one may be reset: %w", err))
@@ -128,8 +146,12 @@ func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Ti
 // shut closes the socket, and counts the clients that this resets.
 func (p *port) shut() {
 	if p.socket.ours() && p.table.stopping.Err() != nil {
+		remedy := longerGrace
+		if p.full.Load() {
+			remedy = "a higher limit on open files or connections"
+		}
 		for _, l := range sockets.Split(p.socket.Listener) {
-			p.table.host.CountLost(queueLength(l), longerGrace)
+			p.table.host.CountLost(queueLength(l), remedy)
 		}
 	}
 	p.closing.fire()

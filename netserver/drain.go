@@ -46,6 +46,7 @@ func newDrain(ctx context.Context, service Service, s *socket, c *config) *drain
 	}
 	t.wake = d.wake
 	d.port = newPort(s, t, c.wrappers)
+	d.port.stopsGracefully = service.GracefulStop != nil
 	d.startSweeping = sync.OnceFunc(func() { go d.keepSweeping() })
 	d.stopGracefully = sync.OnceFunc(func() {
 		go func() {

@@ -14,9 +14,11 @@ type port struct {
 	table   *table
 	wrapped net.Listener // the user's wrappers round a tap, or nil
 
-	multiplexed bool         // its server hands the connections on to others
-	inAccept    atomic.Int32 // calls to the socket that may yet add a connection
-	failed      atomic.Bool  // the socket has given an error that was not ours
+	multiplexed     bool         // its server hands the connections on to others
+	stopsGracefully bool         // its service has a GracefulStop
+	full            atomic.Bool  // the drain has given its queue up
+	inAccept        atomic.Int32 // calls to the socket that may yet add a connection
+	failed          atomic.Bool  // the socket has given an error that was not ours
 
 	accepting  event // the server has called Accept
 	turnedAway event // new clients are being turned away, if they can be

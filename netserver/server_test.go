@@ -66,10 +66,11 @@ func TestHoldCoversThePausesThatClientsMake(t *testing.T) {
 	poller, other := s.dial().send("a\n").want("a"), s.dial().send("a\n").want("a")
 	time.Sleep(time.Second)
 	poller.send("b\n").want("b")
+	time.Sleep(500 * time.Millisecond)
 	s.beginDrain()
 	time.Sleep(time.Second)
 	poller.send("c\n").want("c")
-	other.send("c\n").want("c") // Its own pause is 2 s, but the hold counts from the drain.
+	other.send("c\n").want("c") // Its own pause is 2.5 s, but the hold counts from the drain.
 	s.wantClean()
 }
 

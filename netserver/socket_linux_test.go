@@ -65,6 +65,37 @@ func TestQueueIsServedAndNewClientsAreRefused(t *testing.T) {
 	}
 }
 
+func TestFullServerSendsItsClientsAway(t *testing.T) {
+	t.Parallel()
+	accepted := make(chan net.Conn, 1)
+	s := start(t, netserver.Build(func(context.Context) (netserver.Service, error) {
+		sentAway := make(chan struct{})
+		return netserver.Service{
+			Serve: func(l net.Listener) error {
+				c, err := l.Accept()
+				if err == nil {
+					c.(*netserver.Conn).Keep()
+					accepted <- c
+					<-sentAway
+					err = c.Close()
+				}
+				return err
+			},
+			GracefulStop: func() { close(sentAway) },
+		}, nil
+	}, anyPort), lifecycle.GracePeriod(time.Hour))
+	first := s.dial()
+	<-accepted
+	s.dial().send("tea\n")
+	s.Stop(nil)
+	if _, err := first.r.ReadByte(); !errors.Is(err, io.EOF) || first.Close() != nil {
+		t.Fatalf("the first client read %v", err)
+	}
+	if report := s.Shutdown(); report.Err() != nil || !strings.Contains(report.String(), "open files or connections): 1") {
+		t.Errorf("%v", report)
+	}
+}
+
 func TestQueueThatIsLeftAtTheDeadlineIsCounted(t *testing.T) {
 	t.Parallel()
 	s := start(t, netserver.New(func(l net.Listener) error {
@@ -108,6 +139,8 @@ func TestRequestThatCrossesTheCloseIsCountedAndNotRun(t *testing.T) {
 	must(t, c.Conn.(*net.TCPConn).SetReadBuffer(4<<10))
 	c.send("first\n")
 	<-ran
+	_, err := c.r.Peek(1) // The answer has begun, so it will not be the server's last word.
+	must(t, err)
 	s.Stop(nil)
 	for began := time.Now(); !halfClosed(t, c.RemoteAddr(), c.LocalAddr()); time.Sleep(time.Millisecond) {
 		if time.Since(began) > 10*time.Second {
