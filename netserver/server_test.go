@@ -193,3 +193,32 @@ func TestBranchesShareAPort(t *testing.T) {
 	first.want("branch 0")
 	second.want("branch 1")
 }
+
+func TestGracefulStopWaitsForHandshakes(t *testing.T) {
+	t.Parallel()
+	accepted, stopped := make(chan *netserver.Conn, 1), make(chan struct{})
+	s := start(t, netserver.Build(func(context.Context) (netserver.Service, error) {
+		return netserver.Service{GracefulStop: func() { close(stopped) }, Serve: func(l net.Listener) error {
+			for {
+				c, err := l.Accept()
+				if err != nil {
+					return err
+				}
+				c.(*netserver.Conn).SetState(netserver.StateHandshake)
+				accepted <- c.(*netserver.Conn)
+			}
+		}}, nil
+	}, anyPort))
+	client := s.dial().send("hello")
+	c := <-accepted
+	s.beginDrain()
+	select {
+	case <-stopped:
+		t.Error("it was called during the handshake")
+	case <-time.After(300 * time.Millisecond):
+	}
+	c.Keep()
+	<-stopped
+	must(t, errors.Join(client.Close(), c.Close()))
+	s.wantClean()
+}
