@@ -3,6 +3,7 @@ package grpcserver
 import (
 	"context"
 	"net"
+	"runtime"
 	"strings"
 	"sync/atomic"
 
@@ -78,6 +79,7 @@ func (h *statsHandler) HandleConn(ctx context.Context, event stats.ConnStats) {
 }
 
 func (h *statsHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	growStack()
 	c := &call{calls: h.target.Load()}
 	if c.calls != nil {
 		c.host = c.calls.host
@@ -91,6 +93,15 @@ func (h *statsHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) conte
 	c.task.Method, c.task.Path = "gRPC", info.FullMethodName
 	c.Context = c.host.Prepare(ctx, &c.task)
 	return c
+}
+
+// growStack grows a call's new goroutine to the size that it would reach anyway. Growing costs by the
+// number of frames, which are few here, and the saving pays for grpc-go's stats events.
+//
+//go:noinline
+func growStack() {
+	var frame [4 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (h *statsHandler) HandleRPC(ctx context.Context, event stats.RPCStats) {
