@@ -212,7 +212,7 @@ func TestCutRequestCarriesItsRoute(t *testing.T) {
 	for want, server := range map[string]*httpserver.Server{
 		"GET /orders/{id}": httpserver.New(&http.Server{Handler: mux}),
 		"":                 httpserver.New(&http.Server{Handler: hidden}),
-		"GET on test":      httpserver.New(&http.Server{Handler: hidden}, httpserver.Routes(func(r *http.Request) string { return r.Method + " on " + r.Host })),
+		"GET on test":      httpserver.New(&http.Server{Handler: hidden}, httpserver.RouteOf(func(r *http.Request) string { return r.Method + " on " + r.Host })),
 	} {
 		s := start(t, server, lifecycle.GracePeriod(0))
 		s.dial().send("GET /orders/7 HTTP/1.1\r\nHost: test\r\n\r\n")

@@ -81,3 +81,21 @@ func TestRetryWaitsForABusyPort(t *testing.T) {
 	s.dial().send(get).want("hello", false)
 	s.wantClean()
 }
+
+func TestRequestOnASecondListenerIsWaitedFor(t *testing.T) {
+	entered := make(chan struct{})
+	srv := &http.Server{
+		BaseContext: func(net.Listener) context.Context { return context.Background() },
+		Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			close(entered)
+			<-r.Context().Done()
+		}),
+	}
+	s, second := start(t, httpserver.New(srv), lifecycle.GracePeriod(50*time.Millisecond)), listen(t)
+	go func() { _ = srv.Serve(second) }()
+	dial(t, "tcp", second.Addr().String(), nil).send(get)
+	<-entered
+	if report := s.Stop(); len(report.CutWork) != 1 || report.CutWork[0].Abandoned {
+		t.Errorf("%v", report)
+	}
+}

@@ -18,22 +18,18 @@ type exchange struct {
 }
 
 func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	c, ok := req.Context().Value(connKey{}).(*conn)
-	if !ok {
-		r.handler.ServeHTTP(w, req) // The program has called its server's Handler itself.
-		return
-	}
+	c, _ := req.Context().Value(connKey{}).(*conn)
 	x := &exchange{r: r, host: req.Host}
 	x.task.Method, x.task.Path, x.task.Route = req.Method, req.URL.Path, (*route)(x)
 	// In place, since net/http removes the temporary files of the request that it made.
 	*req = *req.WithContext(r.host.Prepare(req.Context(), &x.task))
-	if !c.Begin(&x.task) {
+	if !c.begin(&x.task) {
 		panic(http.ErrAbortHandler) // Its connection is closed, and pools may be.
 	}
-	defer c.End(&x.task)
+	defer c.end(&x.task)
 
 	http1 := req.ProtoMajor == 1
-	pinned := !http1 && c.served.Swap(true)
+	pinned := !http1 && c != nil && c.served.Swap(true)
 	if r.stopping.Err() != nil {
 		x.task.NoteArrival(req.UserAgent(), pinned)
 	}
@@ -43,13 +39,29 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		x.writer = writer{w, r.stopping, req.Method == http.MethodConnect}
 		w = &x.writer
 	}
-	if upgrade := req.Header["Upgrade"]; http1 && len(upgrade) > 0 && strings.EqualFold(upgrade[0], "h2c") {
+	if upgrade := req.Header["Upgrade"]; http1 && c != nil && len(upgrade) > 0 && strings.EqualFold(upgrade[0], "h2c") {
 		c.offersH2C = true
 	}
 	x.task.Run(func() { r.handler.ServeHTTP(w, req) })
 	x.writer.commit()
 	if r.cut.Err() != nil {
 		panic(http.ErrAbortHandler) // Returning would finish a cut response as a 200.
+	}
+}
+
+// begin and end take a nil connection, as when the program serves a second listener with the same server.
+func (c *conn) begin(t *lifecycle.Task) bool {
+	if c == nil {
+		return t.Begin()
+	}
+	return c.Begin(t)
+}
+
+func (c *conn) end(t *lifecycle.Task) {
+	if c == nil {
+		t.End()
+	} else {
+		c.End(t)
 	}
 }
 

@@ -66,7 +66,7 @@ func wantsTLS(srv *http.Server) (bool, error) {
 }
 
 // hook puts the tracking in front of the user's handler and hooks.
-func (r *running) hook(srv *http.Server, l net.Listener) {
+func (r *running) hook(srv *http.Server, ours net.Listener) {
 	baseContext, connContext, connState := srv.BaseContext, srv.ConnContext, srv.ConnState
 	if r.handler = srv.Handler; r.handler == nil {
 		r.handler = http.DefaultServeMux
@@ -79,13 +79,20 @@ func (r *running) hook(srv *http.Server, l net.Listener) {
 	}
 	r.goodbye.prepare(srv)
 	srv.Handler = r
-	srv.BaseContext = func(net.Listener) context.Context {
+	srv.BaseContext = func(l net.Listener) context.Context {
+		isOurs := r.cancelRequests == nil // Any later listener is the program's own.
+		if isOurs {
+			l = ours.(interface{ Unwrap() net.Listener }).Unwrap()
+		}
 		ctx := context.Background()
 		if baseContext != nil {
-			ctx = baseContext(l.(interface{ Unwrap() net.Listener }).Unwrap())
+			ctx = baseContext(l)
 		}
-		ctx, r.cancelRequests = context.WithCancelCause(r.host.Attach(ctx))
-		context.AfterFunc(r.cut, func() { r.cancelRequests(context.Cause(r.cut)) })
+		ctx, cancel := context.WithCancelCause(r.host.Attach(ctx))
+		context.AfterFunc(r.cut, func() { cancel(context.Cause(r.cut)) })
+		if isOurs {
+			r.cancelRequests = cancel
+		}
 		return ctx
 	}
 	srv.ConnContext = func(ctx context.Context, nc net.Conn) context.Context {
@@ -93,6 +100,9 @@ func (r *running) hook(srv *http.Server, l net.Listener) {
 			ctx = connContext(ctx, asAccepted(nc))
 		}
 		c := r.find(nc)
+		if c == nil {
+			return ctx // It came from another listener.
+		}
 		if c.secure, _ = nc.(*tls.Conn); c.handshake != nil {
 			c.handshake.base = ctx
 		}

@@ -59,10 +59,10 @@ func Net(opts ...netserver.Option) Option {
 	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, opts...) })
 }
 
-// Routes gives the function that finds the route of a request that was cut, such as "GET
+// RouteOf gives the function that finds the route of a request that was cut, such as "GET
 // /orders/{id}". It gets a request with only the method, host and path. It is not needed if the
 // server's Handler is itself a [http.ServeMux].
-func Routes(route func(*http.Request) string) Option {
+func RouteOf(route func(*http.Request) string) Option {
 	return option(func(s *Server) { s.route = route })
 }
 
