@@ -74,3 +74,15 @@ func dependantsFirst(roots ...*part) []*part {
 	}
 	return order
 }
+
+// holdsUpADrain reports whether p depends on a server or worker, however remotely.
+func (p *part) holdsUpADrain(seen map[*part]bool) bool {
+	for _, dep := range p.deps {
+		if !seen[dep] {
+			if seen[dep] = true; dep.server != nil || dep.holdsUpADrain(seen) {
+				return true
+			}
+		}
+	}
+	return false
+}

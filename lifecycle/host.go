@@ -71,6 +71,12 @@ func (h *Host) Deadline() time.Time {
 	return h.drainBy
 }
 
+// Unhurried reports whether the drain may use all its time, as by holding idle connections: a
+// successor is serving, and no server or worker waits for this part to stop.
+func (h *Host) Unhurried() bool {
+	return h.part.app.health.replaced() && !h.part.holdsUpADrain(make(map[*part]bool))
+}
+
 // Warn reports a fault of the part that leaves the exit code alone. It does nothing
 // if err is nil.
 func (h *Host) Warn(err error) {

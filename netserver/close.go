@@ -1,6 +1,7 @@
 package netserver
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -24,14 +25,30 @@ func (c *Conn) Close() error {
 	if c.table.stopping.Err() == nil || c.table.host.Cut().Err() != nil {
 		return c.closeNow()
 	}
+	err := c.closeWrapper()
 	c.mu.Lock()
 	over := c.beginClose()
 	c.mu.Unlock()
 	if over {
-		return c.closeNow()
+		return cmp.Or(err, c.closeNow())
 	}
 	c.table.wake()
-	return nil
+	return err
+}
+
+// closeWrapper lets a wrapper write its last bytes, such as TLS's goodbye, and keeps the socket open.
+func (c *Conn) closeWrapper() error {
+	c.mu.Lock()
+	due := c.socket != nil && c.socket != c.Conn && !c.detached && c.stage.Load() == stageOpen && !c.needClosing().wrapperClosed
+	if due {
+		c.closing.wrapperClosed = true
+		c.holdSocket()
+	}
+	c.mu.Unlock()
+	if !due {
+		return nil
+	}
+	return c.Conn.Close() // If the peer is frozen, the cut ends this by closing the socket.
 }
 
 // beginClose reports whether there is nothing to wait for.
@@ -118,7 +135,7 @@ func (c *Conn) abort() { _ = c.closeNow() }
 // closeNow closes the connection at once, and takes it out of the table.
 func (c *Conn) closeNow() error {
 	c.mu.Lock()
-	stage, detached := c.stage.Load(), c.detached
+	stage, detached, wrapperClosed := c.stage.Load(), c.detached, c.closing != nil && c.closing.wrapperClosed
 	if stage < stageGone {
 		if c.lostARequest() {
 			c.table.host.CountLost(1, longerHold)
@@ -141,7 +158,9 @@ func (c *Conn) closeNow() error {
 		if err := c.socket.Close(); detached {
 			return err // The server closes the rest.
 		}
-		_ = c.Conn.Close() // It can only say that the socket is closed.
+		if !wrapperClosed {
+			_ = c.Conn.Close() // It can only say that the socket is closed.
+		}
 		return nil
 	}
 	return c.Conn.Close()
@@ -164,7 +183,7 @@ func (c *Conn) needClosing() *closing {
 	return c.closing
 }
 
-// holdSocket keeps a detached connection's socket open after its server has closed it.
+// holdSocket keeps the socket open after a server or wrapper has closed it.
 func (c *Conn) holdSocket() {
 	if end := c.needClosing(); end.spare == nil && c.stage.Load() == stageOpen {
 		end.spare = duplicate(c.socket)

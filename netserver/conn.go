@@ -66,7 +66,8 @@ const (
 
 // A closing is what the drain has found out about a connection.
 type closing struct {
-	spare *os.File // a second descriptor, which outlasts the close of a detached socket
+	spare         *os.File // a second descriptor, which outlasts the close of a detached or wrapped socket
+	wrapperClosed bool
 
 	progress   uint64
 	progressAt time.Duration

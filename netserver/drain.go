@@ -2,7 +2,6 @@ package netserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -109,7 +108,7 @@ func (d *drain) begin(deadline time.Time) {
 		now, whole := d.table.now(), max(time.Until(deadline), 0)
 		d.times.Store(&moment{
 			draining: true, began: now, giveUp: now + whole/4*3, deadline: now + whole,
-			unhurried: errors.Is(context.Cause(d.table.stopping), lifecycle.ErrReplaced),
+			unhurried: d.host.Unhurried(),
 		})
 		d.table.hangUpBy.Store(int64(now + min(hangUpWait, whole/4*3)))
 		d.wake()

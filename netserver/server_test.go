@@ -222,3 +222,18 @@ func TestGracefulStopWaitsForHandshakes(t *testing.T) {
 	must(t, errors.Join(client.Close(), c.Close()))
 	s.wantClean()
 }
+
+func TestUpgradeLeavesTimeToTheServerBehindAGateway(t *testing.T) {
+	t.Parallel()
+	app, gateway := newApp(lifecycle.GracePeriod(time.Hour)), netserver.New(serveLines(echo), anyPort)
+	backend := lifecycle.Add(app, "backend", netserver.New(serveLines(echo), anyPort))
+	lifecycle.Add(app, "gateway", gateway, lifecycle.After(backend))
+	must(t, app.Start(t.Context()))
+	s := &site{app, t, gateway.Addr()}
+	idle := s.dial().send("a\n").want("a")
+	must(t, app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	if _, err := idle.r.ReadByte(); !errors.Is(err, io.EOF) || idle.Close() != nil {
+		t.Errorf("the idle client read %v", err)
+	}
+	s.wantClean()
+}

@@ -186,6 +186,35 @@ func TestRunWaitsForTheAcknowledgement(t *testing.T) {
 	}
 }
 
+// A hoarder's connections write nothing until they are closed.
+type hoarder struct{ net.Listener }
+
+type hoarded struct {
+	net.Conn
+	held []byte
+}
+
+func (h hoarder) Accept() (net.Conn, error) {
+	c, err := h.Listener.Accept()
+	return &hoarded{Conn: c}, err
+}
+
+func (h *hoarded) Write(p []byte) (int, error) { h.held = append(h.held, p...); return len(p), nil }
+
+func (h *hoarded) Close() error {
+	_, err := h.Conn.Write(h.held)
+	return errors.Join(err, h.Conn.Close())
+}
+
+func TestWrapperWritesAsItCloses(t *testing.T) {
+	t.Parallel()
+	s := start(t, netserver.New(serveLines(echo), anyPort, netserver.Wrap(func(l net.Listener) net.Listener { return hoarder{l} })))
+	c := s.dial()
+	s.Stop(nil)
+	c.send("tea\n").want("tea")
+	s.wantClean()
+}
+
 func TestWhatCannotBeDoneIsSaidOnce(t *testing.T) {
 	t.Parallel()
 	s := start(t, netserver.New(serveLines(echo), netserver.Listener(veil{Listener: listen(t, "tcp", "127.0.0.1:0")}), netserver.Exclusive()))
