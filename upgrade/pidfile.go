@@ -46,7 +46,7 @@ func (p pidFile) write() error {
 func (p pidFile) draft() (string, error) {
 	f, err := os.CreateTemp(filepath.Dir(string(p)), "."+filepath.Base(string(p)))
 	if err != nil {
-		return "", fmt.Errorf("upgrade.PIDFile: %w", err)
+		return "", fmt.Errorf("upgrade.PIDFile: cannot write %q: %w", p, err)
 	}
 	_, err = f.WriteString(ownPID())
 	if err = errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {

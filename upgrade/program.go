@@ -25,7 +25,7 @@ func thisProgram() program {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"WATCHDOG_PID", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES"}, name)
 	})}
-	p.dir, _ = os.Getwd() // If it is gone, the successor stays where this process is.
+	p.dir, _ = os.Getwd() // It is checked when it is needed.
 	var err error
 	switch p.path, err = ownPath(); {
 	case runtime.GOOS == "windows":

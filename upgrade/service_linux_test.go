@@ -32,7 +32,7 @@ type release struct {
 
 const (
 	releaseSize = 256
-	asService   = "UPGRADE_TEST_SERVICE"
+	asService   = "UPGRADE_TEST_SERVICE" // It holds the site's directory.
 )
 
 func TestMain(m *testing.M) {
@@ -65,6 +65,9 @@ func (r release) serve() {
 	}
 	app := lifecycle.New(lifecycle.GracePeriod(2 * time.Second))
 	upgrader := upgrade.Attach(app, upgrade.PIDFile(" pid "), upgrade.Timeout(cmp.Or(r.Timeout, time.Minute)))
+	if r.Fault == "changes directory" {
+		app.Refuse(os.Chdir(os.Getenv(asService)))
+	}
 	web := httpserver.New(&http.Server{Addr: "127.0.0.1:0", Handler: r.routes(app, upgrader)})
 	bound := lifecycle.Add(app, "web", web)
 	lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: "unix:admin.sock", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -61,7 +61,7 @@ func (s *site) launch(cmd *exec.Cmd) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr.Setpgid = s.dir, append(cmd.Environ(), asService+"=1"), output, true
+	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr.Setpgid = s.dir, append(cmd.Environ(), asService+"="+s.dir), output, true
 	if err := cmd.Start(); err != nil && cmd.SysProcAttr.Cloneflags != 0 && os.Getenv("CI") == "" {
 		s.t.Skipf("no private PID namespace: %v", err)
 	} else {

@@ -42,6 +42,9 @@ func (u *Upgrader) startSuccessor(traceParent string) (*successor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, err := os.Stat(p.dir); err != nil {
+		p.dir = "" // An old release's directory has been removed, so the successor starts where this process is.
+	}
 	process, err := os.StartProcess(p.path, p.args, &os.ProcAttr{
 		Dir: p.dir, Env: slices.Concat(p.env, []string{marker + "=" + strconv.Itoa(os.Getpid())}),
 		Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr, theirs}, files...),
@@ -58,7 +61,8 @@ var errExited = errors.New("the successor exited before it was ready")
 
 // await returns nil once the successor is serving.
 func (s *successor) await(ctx context.Context, timeout time.Duration, sockets *exchange) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the successor was not ready within %v", timeout))
+	late := fmt.Errorf("the successor was not ready within %v", timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
 	defer cancel()
 	interrupt := context.AfterFunc(ctx, func() { _ = s.channel.SetDeadline(time.Now()) })
 	defer interrupt()
@@ -68,8 +72,10 @@ func (s *successor) await(ctx context.Context, timeout time.Duration, sockets *e
 	for {
 		m, err := s.channel.receive()
 		switch {
+		case errors.Is(context.Cause(ctx), late) && !s.permitted:
+			return fmt.Errorf("%w: %s", late, status)
 		case ctx.Err() != nil && !s.permitted:
-			return fmt.Errorf("%w: %s", context.Cause(ctx), status)
+			return fmt.Errorf("given up: %w", context.Cause(ctx))
 		case err != nil:
 			return errExited
 		case m.Type == typeStatus:

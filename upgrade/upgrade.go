@@ -30,7 +30,7 @@ type Option struct{ apply func(*Upgrader) }
 
 // PIDFile keeps the id of the process that is serving in the file at path. The file is written once
 // the app is ready, replaced atomically by each successor, and removed at the final stop. An empty
-// path writes nothing.
+// path writes nothing. The file is no lock: give each instance its own.
 func PIDFile(path string) Option {
 	return Option{func(u *Upgrader) { u.pidFile = pidFile(strings.TrimSpace(path)) }}
 }
@@ -74,7 +74,7 @@ func Attach(app *lifecycle.App, opts ...Option) *Upgrader {
 		u.program.path = cmp.Or(predecessor.offer.Path, u.program.path) // Its own arguments may no longer lead there.
 	}
 	app.WrapContext(func(ctx context.Context) context.Context { return sockets.WithExchange(ctx, u.sockets) })
-	app.Worker("upgrade", u.work, lifecycle.SignalsReady())
+	app.Worker("upgrade", u.work, lifecycle.ReportsReady())
 	app.Observe(func(_ context.Context, e lifecycle.Event) error {
 		if report, ok := e.(*lifecycle.Report); ok {
 			u.sockets.closeInherited()

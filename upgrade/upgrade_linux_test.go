@@ -71,6 +71,16 @@ func TestSymlinkSwitch(t *testing.T) {
 	s.stop()
 }
 
+func TestFirstDirectoryIsRemoved(t *testing.T) {
+	s := newSite(t)
+	s.install("service", release{Name: "same", Fault: "changes directory"})
+	must(t, os.Mkdir(s.path("first"), 0o700))
+	s.start(exec.Command("sh", "-c", `cd first && exec ../service`))
+	must(t, os.Remove(s.path("first")))
+	s.upgrade()
+	s.stop()
+}
+
 func TestSuccessorAcceptsOnlyOnceItIsReady(t *testing.T) {
 	s := started(t, release{Name: "old"})
 	old := s.pid("pid")
