@@ -21,7 +21,9 @@ func (p *part) start(deadline time.Time, notify func()) {
 	if p.retries && p.optional {
 		err = p.tryUntilUp(abort, sync.OnceFunc(notify))
 	} else {
+		judged := make(chan struct{})
 		limit := time.AfterFunc(time.Until(deadline), func() {
+			defer close(judged)
 			if now := p.current(); now.state.starting() && !abort.fired() {
 				err := p.timedOut(now.trouble)
 				abort.fire(err)
@@ -30,13 +32,18 @@ func (p *part) start(deadline time.Time, notify func()) {
 			}
 		})
 		err = p.tryUntilUp(abort, nil)
-		limit.Stop()
+		if !limit.Stop() {
+			<-judged // Or the part would look healthy between its last attempt and its death.
+		}
 	}
 	p.finishStart(err, abort)
 	notify()
 }
 
 func (p *part) timedOut(last error) error {
+	if last == nil && p.reportsReady {
+		return fmt.Errorf("did not start within %v, by calling lifecycle.Ready: %w", p.app.cfg.start, context.DeadlineExceeded)
+	}
 	if last == nil {
 		return fmt.Errorf("did not start within %v: %w", p.app.cfg.start, context.DeadlineExceeded)
 	}
@@ -83,7 +90,9 @@ func (p *part) attempt(abort latch, inBackground func()) error {
 		defer limit.Stop()
 	}
 	err := p.starting.spawn(host.life, p.open).wait()
-	release()
+	if release(); err == nil && inBackground != nil && host.life.fired() && !abort.fired() {
+		host.Warn(errors.New("came up after the limit on its attempt, so the context that it was given has ended"))
+	}
 	if err != nil && !p.opened.Load() {
 		if p.server != nil {
 			host.cutLeftovers()

@@ -105,7 +105,7 @@ func (c *config) contradictions() (faults []error) {
 		}
 	}
 	refuse(c.quiet > c.preStopMax, &c.quiet, "does not fit inside", &c.preStopMax)
-	refuse(c.preStopMax > 0 && c.quiet == 0, &c.preStopMax, "has no effect with", &c.quiet)
+	refuse(c.preStopMax > 0 && c.quiet == 0, &c.preStopMax, "must be 0s too, to turn the quiet time off with", &c.quiet)
 	refuse(c.preStopMax > 0 && c.preStop > c.preStopMax, &c.preStop, "does not fit inside", &c.preStopMax)
 	refuse(c.streamsOver > 0 && c.streamsOver >= c.grace, &c.streamsOver, "must be shorter than", &c.grace)
 	return faults

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// OnExit adds a function that runs after the app's last line of log, such as the flush
+// OnFlush adds a function that runs after the app's last line of log, such as the flush
 // of a buffered logger. These functions run side by side, and are left at least a fifth
 // of the flush limit. An error is a warning.
-func (a *App) OnExit(f func(context.Context) error) {
-	a.graph.change(func() { a.run.exitHooks = append(a.run.exitHooks, f) })
+func (a *App) OnFlush(f func(context.Context) error) {
+	a.graph.change(func() { a.run.flushHooks = append(a.run.flushHooks, f) })
 }
 
 // flush hands out the report, waits for the observers and makes it final.
@@ -26,7 +26,7 @@ func (r *run) flush() {
 	// Each stage leaves the next a twentieth, for saying that the rest was not enough.
 	deadline, margin := time.Now().Add(r.plan.flush), r.plan.flush/20
 	logBy := deadline
-	if len(r.exitHooks) > 0 {
+	if len(r.flushHooks) > 0 {
 		logBy = deadline.Add(-5 * margin)
 	}
 	r.awaitObservers(false, logBy.Add(-margin))
@@ -49,7 +49,7 @@ func (r *run) runExitHooks(deadline time.Time, margin time.Duration) {
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(r.base), deadline.Add(-margin))
 	defer cancel()
 	var calls []*call
-	for _, f := range r.exitHooks {
+	for _, f := range r.flushHooks {
 		calls = append(calls, spawn(ctx, new(Task), f))
 	}
 	for _, c := range calls {
@@ -58,7 +58,7 @@ func (r *run) runExitHooks(deadline time.Time, margin time.Duration) {
 			f.Err = c.err
 		}
 		if f.Err != nil {
-			f.Err = fmt.Errorf("OnExit: %w", f.Err)
+			f.Err = fmt.Errorf("OnFlush: %w", f.Err)
 			r.journal.fail(f)
 			closedBefore(r.log.reportLate(f).done, time.After(time.Until(deadline)))
 		}

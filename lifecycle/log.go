@@ -84,6 +84,9 @@ func (l *logger) line(level slog.Level, message string, attrs ...slog.Attr) {
 	if len(l.extra) > 0 {
 		log = slog.New(slog.NewMultiHandler(append([]slog.Handler{log.Handler()}, l.extra...)...))
 	}
+	if l.app.run.predecessor != nil { // Its lines are mixed with the old process's.
+		attrs = append(attrs, slog.Int("pid", os.Getpid()))
+	}
 	if trace := l.trace.Load(); trace != nil {
 		attrs = append(attrs, *trace...)
 	}

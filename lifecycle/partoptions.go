@@ -17,7 +17,7 @@ type policy struct {
 
 	restarts              int
 	restartPeriod         time.Duration
-	signalsReady, endless bool
+	reportsReady, endless bool
 
 	interval, timeout   time.Duration // zero for the app's own
 	failures, successes int           // zero if Thresholds was not given
@@ -89,12 +89,12 @@ func Restart(n int, period time.Duration) PartOption {
 	})
 }
 
-// SignalsReady makes a worker count as up only once it has called [Ready], so that
+// ReportsReady makes a worker count as up only once it has called [Ready], so that
 // readiness and its dependants wait for that. It must do so within the start limit,
 // and again after each restart.
-func SignalsReady() PartOption {
-	return optionFor("SignalsReady", []kind{kindWorker}, func(p *policy) error {
-		p.signalsReady = true
+func ReportsReady() PartOption {
+	return optionFor("ReportsReady", []kind{kindWorker}, func(p *policy) error {
+		p.reportsReady = true
 		return nil
 	})
 }

@@ -62,7 +62,7 @@ type node struct {
 	deps                            []*node
 	start, stop, drain, cut, closer behaviour
 	task                            behaviour
-	recovers, signals               bool // it has Retry or Restart, and SignalsReady
+	recovers, signals               bool // it has Retry or Restart, and ReportsReady
 	failsFirst                      int  // so many calls of its start or task fail at once
 	part                            Part
 
@@ -201,7 +201,7 @@ func (w *world) drawNode(t *rapid.T, name string) {
 		opts = append(opts, map[bool]PartOption{true: Restart(4, time.Minute), false: Retry()}[n.kind == kindWorker])
 	}
 	if n.signals = n.kind == kindWorker && rapid.Bool().Draw(t, "signals"); n.signals {
-		opts = append(opts, SignalsReady())
+		opts = append(opts, ReportsReady())
 	}
 	task := func(ctx context.Context) error { return n.call(ctx, "task", n.task) }
 	switch n.kind {

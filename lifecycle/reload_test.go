@@ -117,15 +117,15 @@ func TestSuccessorIsReadyOnlyOnceItHasTakenOver(t *testing.T) {
 	}
 }
 
-func TestOnExitComesAfterTheLastLine(t *testing.T) {
+func TestOnFlushComesAfterTheLastLine(t *testing.T) {
 	var buffer, copied bytes.Buffer
 	bubble(t, func(t *testing.T, r *rig) {
 		var flushed string
 		r.LogTo(slog.NewTextHandler(&copied, nil))
 		r.Correlate(func(e StepBegan) string { return "00-" + e.Name + "-span-01" })
 		r.Observe(func(ctx context.Context, _ Event) error { return r.hang(ctx) })
-		r.OnExit(func(ctx context.Context) error { flushed = buffer.String(); return works(300 * time.Millisecond)(ctx) })
-		r.OnExit(r.hang)
+		r.OnFlush(func(ctx context.Context) error { flushed = buffer.String(); return works(300 * time.Millisecond)(ctx) })
+		r.OnFlush(r.hang)
 		r.mustStart()
 		report := r.Shutdown()
 		wantText(t, flushed, "msg=stopped took=0s exit_code=0 trace_id=shutdown span_id=span", "of the observers did not finish")

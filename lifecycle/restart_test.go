@@ -99,7 +99,7 @@ func subscribesAfter(d, thenFailsAfter time.Duration) action {
 
 func TestWorkerSaysWhenItIsReady(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		w := r.Worker("w", r.runs(subscribesAfter(3*time.Second, time.Minute), subscribesAfter(3*time.Second, time.Hour)), SignalsReady(), Restart(1, time.Hour))
+		w := r.Worker("w", r.runs(subscribesAfter(3*time.Second, time.Minute), subscribesAfter(3*time.Second, time.Hour)), ReportsReady(), Restart(1, time.Hour))
 		r.server(&fakeServer{name: "api"}, After(w))
 		r.mustStart()
 		r.wantAt("start api", 3*time.Second)
@@ -119,7 +119,7 @@ func TestWorkerThatIsNeverReady(t *testing.T) {
 	}{"fails": {failBoom, errBoom}, "is too slow": {works(time.Hour), context.DeadlineExceeded}} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, r *rig) {
-				r.server(&fakeServer{name: "api"}, After(r.Worker("w", test.run, SignalsReady())))
+				r.server(&fakeServer{name: "api"}, After(r.Worker("w", test.run, ReportsReady())))
 				if err := r.Start(t.Context()); !errors.Is(err, test.want) || len(r.Shutdown().Failures) != 1 {
 					t.Errorf("%v", r.Shutdown())
 				}
@@ -175,5 +175,47 @@ func TestWaysOfSayingClosed(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestFailedRunsContextEnds(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		var first context.Context
+		r.Worker("w", r.runs(func(ctx context.Context) error { first = ctx; return errBoom }), Restart(1, time.Minute))
+		r.mustStart()
+		if synctest.Wait(); !errors.Is(context.Cause(first), errBoom) {
+			t.Errorf("its cause is %v", context.Cause(first))
+		}
+	})
+}
+
+func TestRestartedWorkerMustBeReadyInTime(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.Worker("w", r.runs(func(ctx context.Context) error {
+			Ready(ctx)
+			time.Sleep(time.Second)
+			return errBoom
+		}), Restart(1, time.Hour), ReportsReady())
+		r.mustStart()
+		time.Sleep(2 * time.Minute)
+		wantText(t, fmt.Sprint(r.Shutdown().Err()), "did not call lifecycle.Ready within 1m")
+	})
+}
+
+func TestHangUpIsAFailureWhileTheWorkerIsNeeded(t *testing.T) {
+	for _, needed := range []bool{false, true} {
+		bubble(t, func(t *testing.T, r *rig) {
+			outbox := r.Worker("outbox", func(context.Context) error {
+				<-r.Stopping().Done()
+				return fmt.Errorf("publishing: %w", io.EOF)
+			})
+			if needed {
+				r.Worker("user", takes(time.Second), After(outbox))
+			}
+			r.mustStart()
+			if report := r.Shutdown(); errors.Is(report.Err(), io.EOF) != needed {
+				t.Errorf("needed %v:\n%v", needed, report)
+			}
+		})
 	}
 }

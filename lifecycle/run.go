@@ -16,7 +16,7 @@ type run struct {
 
 	// These are set while the graph can still change.
 	wrappers    []func(context.Context) context.Context
-	exitHooks   []func(context.Context) error
+	flushHooks  []func(context.Context) error
 	predecessor *predecessor
 
 	// These are set at the launch.

@@ -28,10 +28,10 @@ func (a *App) Worker(name string, run func(context.Context) error, opts ...PartO
 }
 
 // Ready says that the worker that ctx came from is ready, as a consumer is once it has
-// subscribed. It does nothing unless that worker has the option [SignalsReady].
+// subscribed. It does nothing unless that worker has the option [ReportsReady].
 func Ready(ctx context.Context) {
 	h := HostOf(ctx)
-	if h == nil || !h.part.signalsReady {
+	if h == nil || !h.part.reportsReady {
 		return
 	}
 	w := h.part.server.(*worker)
@@ -61,7 +61,7 @@ func (w *worker) Start(ctx context.Context) error {
 	w.task.Method = "worker"
 	ctx = host.Prepare(ctx, &w.task)
 	w.task.Begin() // Counted before Start returns, so that no drain can miss it.
-	if !w.part.signalsReady {
+	if !w.part.reportsReady {
 		w.up.fire(nil)
 	}
 	_ = w.loop.Start(ctx) // It cannot fail.
@@ -83,8 +83,9 @@ func (w *worker) supervise(ctx context.Context, host *Host) {
 	p, stopping := w.part, host.part.app.health.stopping
 	for {
 		began := time.Now()
-		err := spawn(spliced{host.draining.Context, ctx}, &w.task, w.work).wait()
-		if (stopping.fired() || host.draining.fired()) && meansClosed(err) {
+		err := w.runOnce(spliced{host.draining.Context, ctx})
+		due := host.draining.fired() || len(p.dependants) == 0 && !p.last
+		if (stopping.fired() || host.draining.fired()) && meansClosed(err, due) {
 			return
 		}
 		if err == nil && !p.endless {
@@ -115,6 +116,28 @@ func (w *worker) supervise(ctx context.Context, host *Host) {
 	}
 }
 
+// runOnce ends the context of a run that may be followed by another, so that what it started goes too.
+func (w *worker) runOnce(ctx context.Context) error {
+	p := w.part
+	if p.restarts == 0 {
+		return spawn(ctx, &w.task, w.work).wait()
+	}
+	run, late := latchUnder(ctx), fmt.Errorf("did not call lifecycle.Ready within %v", p.app.cfg.start)
+	defer time.AfterFunc(p.app.cfg.start, func() {
+		if p.current().state == stateRestarting {
+			run.fire(late)
+		}
+	}).Stop()
+	err := spawn(run.Context, &w.task, w.work).wait()
+	if errors.Is(context.Cause(run), late) {
+		return late
+	}
+	if err != nil || p.endless {
+		run.fire(err)
+	}
+	return err
+}
+
 // restart waits until the worker may run again, or returns the error that it dies of.
 func (w *worker) restart(host *Host, err error, ranFor time.Duration) error {
 	p := w.part
@@ -141,7 +164,7 @@ func (w *worker) restart(host *Host, err error, ranFor time.Duration) error {
 	}
 	p.app.health.update(p, func() { p.restarted++ })
 	p.app.journal.emit(e)
-	if sleep(host.draining, e.Pause) && !p.signalsReady {
+	if sleep(host.draining, e.Pause) && !p.reportsReady {
 		w.resume()
 	}
 	return nil

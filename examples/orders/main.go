@@ -37,7 +37,7 @@ func newApp() *lifecycle.App {
 	}, grpcserver.Address(env("GRPC_ADDR", "127.0.0.1:9090"))), lifecycle.After(schema))
 	mux := publicRoutes(db.Get)
 	public := newHTTPServer(env("HTTP_ADDR", "127.0.0.1:8080"), traced(mux, otel))
-	lifecycle.Add(app, "public", httpserver.New(public, httpserver.Routes(patternIn(mux))), lifecycle.After(schema))
+	lifecycle.Add(app, "public", httpserver.New(public, httpserver.RouteOf(patternIn(mux))), lifecycle.After(schema))
 	lifecycle.Add(app, "admin", httpserver.New(newHTTPServer(env("ADMIN_ADDR", "127.0.0.1:8081"), adminRoutes(app))), lifecycle.StopLast())
 
 	app.Worker("shipper", func(ctx context.Context) error { return ship(ctx, db.Get(ctx)) }, lifecycle.After(schema), lifecycle.Optional(), lifecycle.Restart(60, time.Minute))

@@ -22,7 +22,7 @@ func (s *setup) setUpLogs(res *resource.Resource, exporters []exporter) {
 			s.warnOfExporter(signalLogs, e, err)
 		} else {
 			handlers = append(handlers, logs.Handler())
-			s.app.OnExit(logs.Shutdown)
+			s.app.OnFlush(logs.Shutdown)
 		}
 	}
 	if len(handlers) > 0 {

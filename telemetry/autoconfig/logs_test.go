@@ -66,7 +66,7 @@ func TestBufferedLoggerKeepsTheLastLine(t *testing.T) {
 	var written strings.Builder
 	buffer := bufio.NewWriter(&written)
 	app := newApp(lifecycle.Logger(slog.New(slog.NewTextHandler(buffer, nil))))
-	app.OnExit(func(context.Context) error { return buffer.Flush() })
+	app.OnFlush(func(context.Context) error { return buffer.Flush() })
 	if run(t, app); !strings.Contains(written.String(), "msg=stopped") {
 		t.Errorf("the log has %q", written.String())
 	}
