@@ -159,8 +159,8 @@ func millis(key string, d time.Duration) slog.Attr {
 
 func (w Work) attrs() []slog.Attr {
 	return []slog.Attr{
-		slog.String("part", w.Part), slog.String("method", w.Method), slog.String("path", w.Path), slog.String("route", w.Route),
-		slog.String("request_trace_id", w.TraceID), millis("age", w.Age), slog.String("stack", w.Stack),
+		slog.String("part", w.Part), slog.String("method", w.Method), slog.String("path", w.Path), millis("age", w.Age),
+		slog.String("route", w.Route), slog.String("request_trace_id", w.TraceID), slog.String("stack", w.Stack),
 	}
 }
 
