@@ -101,7 +101,6 @@ func (p *predecessor) takeOver(ctx context.Context, u *Upgrader) error {
 		return err
 	}
 	u.sockets.own()
-	u.sockets.beginAccepting() // Readiness may have gone again, and the predecessor is about to leave.
 	u.tookOver.Store(true)
 	_ = p.channel.send(message{Type: typeServing})
 	return p.channel.Close()

@@ -98,8 +98,10 @@ func (u *Upgrader) work(ctx context.Context) error {
 	defer tasks.Wait()
 	tasks.Go(func() {
 		for now := range u.app.Watch(ctx) {
-			if now.Ready {
+			if now.Serving { // A successor has taken over by now, even if it has stopped being ready since.
 				u.sockets.beginAccepting()
+			}
+			if now.Ready {
 				if !u.tookOver.Load() { // A successor has written it, and may have a successor by now.
 					u.app.Warn(u.pidFile.write())
 				}
