@@ -120,7 +120,7 @@ func (b *budget) cutBy(t *turn) time.Time {
 
 // wait reports whether done was closed within the limit.
 func (l turnLimit) wait(done <-chan struct{}) bool {
-	return closedBefore(done, time.After(l.least)) || l.grace != nil && closedBefore(done, l.grace.Done())
+	return closedWithin(done, l.least) || l.grace != nil && closedBefore(done, l.grace.Done())
 }
 
 // patience is how much of the turn may go on waiting for other servers.

@@ -58,7 +58,7 @@ func (p *part) checkOnce(ctx context.Context, host *Host, check func(context.Con
 			continue
 		case <-interrupt:
 		}
-		if !closedBefore(c.done, time.After(min(shortestTurn, p.app.cfg.force/2))) {
+		if !closedWithin(c.done, min(shortestTurn, p.app.cfg.force/2)) {
 			p.app.journal.fail(Failure{Part: p.name, Phase: PhaseDrain, Err: ErrAbandoned, Stack: p.app.journal.stacks.of(marker)})
 		}
 		return

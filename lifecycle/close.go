@@ -55,7 +55,7 @@ func (p *part) closeLate() {
 	deadline := time.Now().Add(p.app.cfg.close)
 	if p.server != nil {
 		t := p.beginTurn(turnLimit{end: time.Now()})
-		closedBefore(t.admissionClosed, time.After(admissionLimit))
+		closedWithin(t.admissionClosed, admissionLimit)
 		t.step.end(Step{})
 		t.cut(t.listWork(), deadline)
 	}

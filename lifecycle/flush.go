@@ -60,7 +60,7 @@ func (r *run) runExitHooks(deadline time.Time, margin time.Duration) {
 		if f.Err != nil {
 			f.Err = fmt.Errorf("OnFlush: %w", f.Err)
 			r.journal.fail(f)
-			closedBefore(r.log.reportLate(f).done, time.After(time.Until(deadline)))
+			closedWithin(r.log.reportLate(f).done, time.Until(deadline))
 		}
 	}
 }

@@ -111,12 +111,8 @@ func takes(d time.Duration) action {
 // works honours its context.
 func works(d time.Duration) action {
 	return func(ctx context.Context) error {
-		select {
-		case <-time.After(d):
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		sleep(ctx, d)
+		return ctx.Err()
 	}
 }
 

@@ -28,8 +28,7 @@ func (p *part) schedule(ctx context.Context, interval time.Duration, job func(co
 	if !p.app.health.awaitReadiness() {
 		return
 	}
-	ticker, results := time.NewTicker(interval), streak{part: p}
-	defer ticker.Stop()
+	due, results := time.Now(), streak{part: p}
 	for !stopping.fired() && (p.jitter == 0 || sleep(stopping, rand.N(p.jitter))) {
 		t := &Task{Method: "job"}
 		ctx, err := beginTask(UntilCut(ctx), t)
@@ -42,6 +41,7 @@ func (p *part) schedule(ctx context.Context, interval time.Duration, job func(co
 		if p.failures > 0 {
 			results.add(err)
 		}
-		closedBefore(stopping.Done(), ticker.C)
+		due = due.Add(max(interval, time.Since(due).Truncate(interval))) // Runs that were missed count as one.
+		sleep(stopping, time.Until(due))
 	}
 }

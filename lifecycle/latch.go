@@ -37,13 +37,15 @@ func (c spliced) Value(key any) any {
 }
 
 // sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
+func sleep(ctx context.Context, d time.Duration) bool { return !closedWithin(ctx.Done(), d) }
+
+// closedWithin reports whether done was closed within d.
+func closedWithin(done <-chan struct{}, d time.Duration) bool {
+	if d <= 0 {
+		// Go's race detector can crash when goroutines of a synctest bubble wait for timers that are already due.
+		return isClosed(done)
 	}
+	return closedBefore(done, time.After(d))
 }
 
 // closedBefore reports whether done was closed by the time that limit was ready.

@@ -54,7 +54,7 @@ const askLimit = 250 * time.Millisecond
 func ask[T any](f func() T) (none T, err error) {
 	var answer T
 	c := spawn(context.Background(), new(Task), func(context.Context) error { answer = f(); return nil })
-	if !closedBefore(c.done, time.After(askLimit)) {
+	if !closedWithin(c.done, askLimit) {
 		return none, ErrAbandoned
 	}
 	return answer, c.err
