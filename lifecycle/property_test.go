@@ -133,10 +133,11 @@ func (n *node) call(ctx context.Context, name string, b behaviour) (err error) {
 	return err
 }
 
-// noteHaste needs the caller to hold w.mu.
+// noteHaste needs the caller to hold w.mu. A closer is no user of n: closers run after every
+// part was told to stop, and a worker hears of that on a goroutine that may run later still.
 func (n *node) noteHaste() {
 	for _, other := range n.w.nodes {
-		if other.kind != kindCheck && other.dependsOn(n) && other.active > 0 {
+		if other.kind != kindCheck && other.dependsOn(n) && other.active > 0 && other.calls["close"] == 0 {
 			n.w.hasty = append(n.w.hasty, [2]*node{other, n})
 		}
 	}
