@@ -8,6 +8,7 @@ import (
 
 // shutdown is the one run.
 func (r *run) shutdown() {
+	r.health.stopped() // It waits for whoever began the run, so that the end of readiness is heard first.
 	root := r.journal.begin(StepBegan{Phase: PhaseShutdown, Limit: r.plan.total()})
 	s := newStopper(r)
 

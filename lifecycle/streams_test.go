@@ -119,6 +119,7 @@ func TestUntilDrainSeesThroughFrameworks(t *testing.T) {
 		defer cancel()
 		streams := []context.Context{UntilDrain(gin), UntilDrain(derived), UntilDrain(fiberLike{context.Background(), api.ctx})}
 		r.Shutdown()
+		synctest.Wait() // No request holds these streams, so the drain did not wait for their end.
 		for i, s := range streams {
 			if !errors.Is(context.Cause(s), ErrStopping) {
 				t.Errorf("stream %d ended with %v", i, context.Cause(s))
