@@ -47,6 +47,9 @@ function send(session) {
   });
 }
 
+// The request that SIGUSR2 added to each session.
+const extra = new Map();
+
 async function visit(session) {
   session.on('error', () => {}); // Its streams report it.
   for (let i = 0, outcome = 'served'; i < mostRequests && outcome === 'served'; i++) {
@@ -54,6 +57,7 @@ async function visit(session) {
     console.log(outcome);
     await sleep(Math.random() * 100);
   }
+  await extra.get(session); // Hanging up on it would look like the server's loss.
   session.destroy();
 }
 
@@ -62,7 +66,7 @@ sessions.forEach(visit);
 
 // SIGUSR2 stops the process at the worst moment, with requests made but not yet written.
 process.on('SIGUSR2', () => {
-  for (const session of sessions) send(session).then(console.log);
+  for (const session of sessions) extra.set(session, send(session).then(console.log));
   console.log('stopping');
   process.kill(process.pid, 'SIGSTOP');
 });
