@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -106,7 +107,7 @@ func TestWatchHearsNothingOfAHandOver(t *testing.T) {
 	must(t, err)
 	_, err = watch.Recv()
 	must(t, err)
-	must(t, app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable || cc.GetState() == connectivity.Ready {
 		t.Errorf("got %v, %v in state %v; want only the end of the stream, after the GOAWAY", got, err, cc.GetState())
 	}

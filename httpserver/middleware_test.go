@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -67,7 +68,7 @@ func TestStreamsAreSentToTheSuccessor(t *testing.T) {
 	pooled, waiting := s.dial().send(get), s.dial().send(open)
 	pooled.want("hello", false)
 	<-entered
-	must(t, s.app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	must(t, door.To(s.app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	wantRedirect(waiting)
 	wantRedirect(pooled.send(open))
 	if s.wantClean(); len(entered) > 0 {

@@ -61,16 +61,15 @@ func libraryImports(t *testing.T) map[string][]string {
 }
 
 // seeThrough returns the imports of pkg, and those of the library's internal packages among them.
-func seeThrough(imports map[string][]string, pkg string) (public, internal []string) {
+func seeThrough(imports map[string][]string, pkg string) (public []string) {
 	for _, imported := range imports[pkg] {
 		if !isInternal(imported) {
 			public = append(public, imported)
 			continue
 		}
-		morePublic, moreInternal := seeThrough(imports, imported)
-		public, internal = append(public, morePublic...), append(append(internal, imported), moreInternal...)
+		public = append(public, seeThrough(imports, imported)...)
 	}
-	return public, internal
+	return public
 }
 
 func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
@@ -88,27 +87,9 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 		if !ok {
 			t.Errorf("%s has no rule for its imports", pkg)
 		}
-		public, _ := seeThrough(imports, pkg)
-		for _, imported := range public {
+		for _, imported := range seeThrough(imports, pkg) {
 			if !regexp.MustCompile("^(" + allowed + ")$").MatchString(imported) {
 				t.Errorf("%s imports %s", pkg, imported)
-			}
-		}
-	}
-}
-
-// Whatever the library's own servers and observers need, the author of an adapter needs too.
-func TestOnlyLifecycletestHasAPrivateDoor(t *testing.T) {
-	imports := libraryImports(t)
-	_, doors := seeThrough(imports, "lifecycle")
-	for pkg := range imports {
-		if pkg == "lifecycle" || pkg == "lifecycle/lifecycletest" || isInternal(pkg) {
-			continue
-		}
-		_, internal := seeThrough(imports, pkg)
-		for _, door := range doors {
-			if slices.Contains(internal, door) {
-				t.Errorf("%s shares %s with lifecycle", pkg, door)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 )
 
@@ -37,6 +38,7 @@ type App struct {
 	handover *handover
 	reloader *reloader
 	phases   *coordinator
+	stopping context.Context // It ends with health's, and is the way to the app's inside.
 }
 
 // New returns an app with no parts. A bad setting is reported when it starts.
@@ -44,6 +46,7 @@ func New(opts ...Option) *App {
 	c, j := newConfig(opts), new(journal)
 	g, h := &graph{refusals: c.faults}, newHealth(j)
 	a := &App{config: c, graph: g, health: h, journal: j, traffic: &traffic{probes: &c.probes}}
+	a.stopping = context.WithValue(h.stopping.Context, door.AppKey{}, door.App(inside{a}))
 	a.handover = newHandover(h, j)
 	a.reloader = &reloader{health: h, journal: j, limit: c.Start, turn: make(chan struct{}, 1)}
 	a.log = newLogger(c, j, h.stopping, a.MaxShutdown)
@@ -111,7 +114,7 @@ func (a *App) stopWith(ctx context.Context) (release func() bool) {
 
 // Stop begins the shutdown, unless it has begun, and does not wait, so a handler may call it.
 // The cause, which may be nil, goes into the report and does not make the shutdown a failure;
-// for that see [Fail]. After an upgrade, Stop ends the hold: see [App.HandOver].
+// for that see [Fail]. After an upgrade, Stop ends the hold on idle connections.
 func (a *App) Stop(cause error) { a.health.stop(reasonCall, cause) }
 
 // Shutdown begins the shutdown, unless it has begun, and waits for it. Every caller gets
@@ -127,7 +130,7 @@ func (a *App) Shutdown() *Report {
 
 // Stopping returns a context that ends when the shutdown begins. From then on the app is not
 // ready, unless an upgrade has replaced it. Its [context.Cause] is the report's Cause.
-func (a *App) Stopping() context.Context { return a.health.stopping.Context }
+func (a *App) Stopping() context.Context { return a.stopping }
 
 // Draining returns a context that ends when the first servers have closed
 // admission. Handlers should use [UntilDrain], which follows their own server.
@@ -136,7 +139,7 @@ func (a *App) Draining() context.Context { return a.phases.draining.Context }
 // MaxShutdown returns the longest time that the shutdown can take: the sum of the longest
 // pre-stop delay, the grace period, the force, close and flush limits and, once there is an
 // announcement, the limit on withdrawing it. After an upgrade in place, that time counts from
-// the end of the hold: see [App.HandOver].
+// the end of the hold on idle connections.
 func (a *App) MaxShutdown() time.Duration {
 	plan, _, _ := a.config.Fit(a.graph.has(kindAnnouncement))
 	return plan.Total()
@@ -186,18 +189,3 @@ func (a *App) OnFlush(f func(context.Context) error) {
 // Warn reports a fault that concerns no one part and leaves the exit code alone.
 // It does nothing if err is nil.
 func (a *App) Warn(err error) { a.health.warn("", err) }
-
-// Refuse is for packages that attach to an app and find a bad setting. It makes the start
-// fail with err before any part has started. It does nothing if err is nil, and panics once
-// the app has started.
-func (a *App) Refuse(err error) {
-	if err != nil {
-		a.graph.change(func() { a.graph.refusals = append(a.graph.refusals, err) })
-	}
-}
-
-// WrapContext is for packages that attach to an app. It lets them add values to the context
-// that each part starts with. The function is called once, as the app starts.
-func (a *App) WrapContext(wrap func(context.Context) context.Context) {
-	a.graph.change(func() { a.phases.wrappers = append(a.phases.wrappers, wrap) })
-}

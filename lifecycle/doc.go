@@ -50,9 +50,7 @@
 // A [Server] or an observer of your own needs nothing that is not exported. See [Host] and
 // [Task] for servers. Package netserver does the work for anything that serves a net.Listener.
 //
-// [App.Observe], [App.Watch] and [App.Warn] serve code that is attached to an app. Programs
-// do not call [App.HandOver], [App.TakeOver], [App.Correlate], [App.LogTo], [App.WrapContext]
-// or [App.Refuse]. Those are for packages such as upgrade and telemetry.
+// [App.Observe], [App.Watch] and [App.Warn] serve code that is attached to an app.
 //
 // # For contributors
 //

@@ -48,8 +48,8 @@ type StepBegan struct {
 	Start time.Time
 	Limit time.Duration // the longest that a whole phase can take, or zero
 
-	// Successor marks the startup of a process that is to replace another: see
-	// [App.TakeOver]. Link is the traceparent of that upgrade, if it is traced.
+	// Successor marks the startup of a process that is to replace another in an
+	// upgrade. Link is the traceparent of that upgrade, if it is traced.
 	Successor bool
 	Link      string
 }
@@ -136,7 +136,7 @@ type remark struct {
 	err   error
 }
 
-// Replaced says that a successor has taken over: see [App.HandOver]. The shutdown follows.
+// Replaced says that a successor has taken over in an upgrade. The shutdown follows.
 type Replaced struct{ PID int }
 
 func (Waiting) event()       {}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 // A transcript is a log that tests can read while it is written. Each line takes delay to write.
@@ -117,7 +119,7 @@ func callbacks() map[string]func(*rig, action) {
 		"Release":       func(r *rig, f action) { leased(r, &fakeLease{release: f}) },
 		"OnFlush":       func(r *rig, f action) { r.OnFlush(f) },
 		"observer":      func(r *rig, f action) { r.Observe(func(ctx context.Context, _ Event) error { return f(ctx) }) },
-		"confirm":       func(r *rig, f action) { r.TakeOver("", f) },
+		"confirm":       func(r *rig, f action) { door.To(r).TakeOver("", f) },
 		"follow-up":     func(r *rig, f action) { r.Worker("p", func(ctx context.Context) error { return Go(ctx, "f", f) }) },
 		"reload": func(r *rig, f action) {
 			r.OnReload("p", f)
@@ -125,13 +127,13 @@ func callbacks() map[string]func(*rig, action) {
 		},
 		"HandOver": func(r *rig, f action) {
 			time.AfterFunc(time.Second, func() {
-				_ = r.HandOver(context.Background(), func(ctx context.Context, _ string) (int, error) { return 1, f(ctx) })
+				_ = door.To(r).HandOver(context.Background(), func(ctx context.Context, _ string) (int, error) { return 1, f(ctx) })
 			})
 		},
 		"WrapContext": func(r *rig, f action) {
-			r.WrapContext(func(ctx context.Context) context.Context { bare(f); return ctx })
+			door.To(r).WrapContext(func(ctx context.Context) context.Context { bare(f); return ctx })
 		},
-		"Correlate": func(r *rig, f action) { r.Correlate(func(StepBegan) string { bare(f); return "" }) },
+		"Correlate": func(r *rig, f action) { door.To(r).Correlate(func(door.Root) string { bare(f); return "" }) },
 		"Schedule": func(r *rig, f action) {
 			r.OnSchedule("p", scheduleFunc(func(t time.Time) time.Time { bare(f); return t.Add(time.Hour) }), succeed)
 		},

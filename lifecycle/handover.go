@@ -37,12 +37,11 @@ func newHandover(h *health, j *journal) *handover {
 	return &handover{health: h, journal: j, turn: make(chan struct{}, 1), decided: latch.New()}
 }
 
-// HandOver is for package upgrade; programs do not call it. It is the old process's half of
-// an upgrade in place.
+// HandOver is the old process's half of an upgrade in place.
 //
 // The function starts the successor, and returns its process id once that is serving. Its
 // context ends with ctx and at [App.Stopping], and traceParent is for the successor's
-// [App.TakeOver]. An error is reported as a warning, and the app goes on. If that error has a
+// TakeOver. An error is reported as a warning, and the app goes on. If that error has a
 // method Announced() bool that returns true, the successor may have overwritten the app's
 // announcements, and they are made again.
 //
@@ -53,7 +52,7 @@ func newHandover(h *health, j *journal) *handover {
 // and the caller must end the successor.
 //
 // HandOver is refused while the app is not serving, and during another HandOver.
-func (a *App) HandOver(ctx context.Context, start func(ctx context.Context, traceParent string) (pid int, err error)) error {
+func (a inside) HandOver(ctx context.Context, start func(ctx context.Context, traceParent string) (pid int, err error)) error {
 	o := a.handover
 	err := o.takeTurn()
 	if err == nil {
@@ -121,14 +120,14 @@ type announcedError interface {
 	Announced() bool
 }
 
-// TakeOver is for package upgrade; programs do not call it. It makes the app the successor of
-// a process that is in [App.HandOver]. Call it before the app starts.
+// TakeOver makes the app the successor of a process that is in HandOver.
+// Call it before the app starts.
 //
 // When the app would first be ready, and each required announcement has been tried, confirm is
 // called with a context that ends at [App.Stopping]. The app is serving and ready only once
 // that has returned nil, and an error fails the start. If it returns nil just after a stop, the
 // app stops as one that has served. Until then the announcements are the old process's to withdraw.
-func (a *App) TakeOver(traceParent string, confirm func(context.Context) error) {
+func (a inside) TakeOver(traceParent string, confirm func(context.Context) error) {
 	a.graph.change(func() {
 		a.handover.link, a.handover.confirm, a.log.successor = traceParent, confirm, true
 		a.health.set(func(s *appState) { s.awaitsPredecessor = true })

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 func (r *rig) announce(register action, opts ...PartOption) {
@@ -31,7 +33,7 @@ func TestWhoOwnsTheAnnouncementInASuccessor(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, r *rig) {
 				r.announce(test.register, test.opts...)
-				r.TakeOver("", func(ctx context.Context) error { r.note("> confirm"); return test.confirm(ctx) })
+				door.To(r).TakeOver("", func(ctx context.Context) error { r.note("> confirm"); return test.confirm(ctx) })
 				_ = r.Start(t.Context()) // It may fail before or after Start returns.
 				time.Sleep(time.Second)
 				r.Shutdown()
@@ -50,10 +52,10 @@ func TestOldProcessOwnsTheAnnouncementAfterAFailedUpgrade(t *testing.T) {
 		r.announce(inTurn(succeed, failBoom, succeed))
 		r.mustStart()
 		synctest.Wait()
-		_ = r.HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, overwritten{errBoom} })
+		_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, overwritten{errBoom} })
 		time.Sleep(time.Second)
 		r.wantHealth(true, false)
-		_ = r.HandOver(t.Context(), func(context.Context, string) (int, error) {
+		_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) {
 			r.Stop(nil)
 			time.Sleep(time.Second / 2)
 			r.note("> successor ended")
@@ -73,7 +75,7 @@ func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
 				r.server(api)
 				r.mustStart()
 				host, send := HostOf(api.ctx), r.signals()
-				_ = r.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil })
+				_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil })
 				go r.Shutdown() // Waiting for the report does not end the hold.
 				look := func() string { synctest.Wait(); return fmt.Sprint(host.Unhurried(), " ", host.Deadline().Sub(r.epoch)) }
 				time.Sleep(hold - 1)

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 // A fakeLease notes each call, and then does what its field says. By default it is won at once
@@ -179,7 +181,7 @@ func TestUnreachableLeaseOnlyDegrades(t *testing.T) {
 func TestSuccessorBidsOnlyOnceItHasTakenOver(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.lease(new(fakeLease))
-		r.TakeOver("", works(time.Second))
+		door.To(r).TakeOver("", works(time.Second))
 		r.mustStart()
 		time.Sleep(time.Minute)
 		r.wantAt("acquire", time.Second)

@@ -10,25 +10,11 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 // terminationLogLimit is how much of a termination message Kubernetes keeps.
 const terminationLogLimit = 4096
-
-// LogTo is for telemetry that is attached to an app; programs use [Logger]. It sends the
-// app's own lines of log to h as well as to its logger.
-func (a *App) LogTo(h slog.Handler) {
-	a.graph.change(func() { a.log.extra = append(a.log.extra, h) })
-}
-
-// Correlate is for telemetry that is attached to an app. It gives the function that names the
-// trace of a start, shutdown or upgrade as a W3C traceparent, or returns nothing if there is none.
-// That function may be called on any goroutine, before or after the observers have heard of the
-// step. The app's lines of log then carry trace_id and span_id, and a successor's start links
-// to its upgrade.
-func (a *App) Correlate(traceParent func(StepBegan) string) {
-	a.graph.change(func() { a.log.correlate = traceParent })
-}
 
 // A logger turns events into lines of log.
 type logger struct {
@@ -40,7 +26,7 @@ type logger struct {
 
 	// These are fixed once the app has started.
 	extra     []slog.Handler
-	correlate func(StepBegan) string
+	correlate func(door.Root) string
 	successor bool
 
 	trace atomic.Pointer[[]slog.Attr] // It names the start or shutdown that is under way.
@@ -74,7 +60,8 @@ func newLogger(c *config, j *journal, stopping context.Context, maxShutdown func
 // traceParent returns nothing if the step is not traced, or if the function given to Correlate fails.
 func (l *logger) traceParent(e StepBegan) (traceParent string) {
 	if l.correlate != nil {
-		traceParent, _ = ask(guard{journal: l.journal, phase: e.Phase, label: "Correlate"}, func() string { return l.correlate(e) })
+		root := door.Root{Name: e.Name, Phase: string(e.Phase), Start: e.Start, Link: e.Link}
+		traceParent, _ = ask(guard{journal: l.journal, phase: e.Phase, label: "Correlate"}, func() string { return l.correlate(root) })
 	}
 	return traceParent
 }

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 func TestReloadsRunOneAtATimeAndNeverAfterStopping(t *testing.T) {
@@ -61,18 +63,18 @@ func TestFailedReloadLeavesTheServiceAsItWas(t *testing.T) {
 func TestHandOver(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		health, replaced := heard[HealthChanged](r), heard[Replaced](r)
-		r.Correlate(func(e StepBegan) string { return "of " + e.Name })
+		door.To(r).Correlate(func(e door.Root) string { return "of " + e.Name })
 		r.server(&fakeServer{name: "api", drain: works(time.Second)})
 		r.server(&fakeServer{name: "admin"}, StopLast())
 		r.Announce("consul", succeed, func(context.Context) error { r.note("withdraw"); return nil })
-		wantText(t, fmt.Sprint(r.HandOver(t.Context(), nil)), "still starting")
+		wantText(t, fmt.Sprint(door.To(r).HandOver(t.Context(), nil)), "still starting")
 		r.mustStart()
-		if err := r.HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errBoom }); !errors.Is(err, errBoom) {
+		if err := door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errBoom }); !errors.Is(err, errBoom) {
 			t.Errorf("a failed upgrade: %v", err)
 		}
 		r.wantHealth(true, false)
-		err := r.HandOver(t.Context(), func(ctx context.Context, traceParent string) (int, error) {
-			wantText(t, fmt.Sprint(traceParent, r.HandOver(ctx, nil)), "of upgrade", "another upgrade")
+		err := door.To(r).HandOver(t.Context(), func(ctx context.Context, traceParent string) (int, error) {
+			wantText(t, fmt.Sprint(traceParent, door.To(r).HandOver(ctx, nil)), "of upgrade", "another upgrade")
 			return 42, nil
 		})
 		r.wantHealth(true, false)
@@ -89,7 +91,7 @@ func TestHandOver(t *testing.T) {
 func TestStopDuringAHandOverWins(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.mustStart()
-		err := r.HandOver(t.Context(), func(ctx context.Context, _ string) (int, error) { r.Stop(nil); <-ctx.Done(); return 42, nil })
+		err := door.To(r).HandOver(t.Context(), func(ctx context.Context, _ string) (int, error) { r.Stop(nil); <-ctx.Done(); return 42, nil })
 		if !errors.Is(err, ErrStopping) || r.Shutdown().Reason != "call" {
 			t.Errorf("%v", err)
 		}
@@ -101,7 +103,7 @@ func TestSuccessorIsReadyOnlyOnceItHasTakenOver(t *testing.T) {
 		bubble(t, func(t *testing.T, r *rig) {
 			r.Check("ping", takes(500*time.Millisecond))
 			r.Every("job", time.Hour, func(context.Context) error { r.note("job"); return nil })
-			r.TakeOver("", func(ctx context.Context) error {
+			door.To(r).TakeOver("", func(ctx context.Context) error {
 				r.note(fmt.Sprint("confirm ", r.Snapshot().Serving))
 				return confirm(ctx)
 			})
@@ -121,8 +123,8 @@ func TestOnFlushComesAfterTheLastLine(t *testing.T) {
 	var buffer, copied bytes.Buffer
 	bubble(t, func(t *testing.T, r *rig) {
 		var flushed string
-		r.LogTo(slog.NewTextHandler(&copied, nil))
-		r.Correlate(func(e StepBegan) string { return "00-" + e.Name + "-span-01" })
+		door.To(r).LogTo(slog.NewTextHandler(&copied, nil))
+		door.To(r).Correlate(func(e door.Root) string { return "00-" + e.Name + "-span-01" })
 		r.Observe(func(ctx context.Context, _ Event) error { return r.hang(ctx) })
 		r.OnFlush(func(ctx context.Context) error { flushed = buffer.String(); return works(300 * time.Millisecond)(ctx) })
 		r.OnFlush(r.hang)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 // failsUntil fails until the rig's clock has reached d.
@@ -166,7 +167,7 @@ func TestOptionsOfTheWrongKindOrValueAreRefused(t *testing.T) {
 		"RunTimeout: want":                        func(r *rig) { r.Every("p", time.Second, succeed, RunTimeout(0)) },
 		"Reannounce: want":                        func(r *rig) { r.Announce("p", succeed, succeed, Reannounce(0)) },
 		"both Optional and a Liveness":            func(r *rig) { r.Check("p", succeed, Optional(), Liveness()) },
-		"refused by an observer":                  func(r *rig) { r.Refuse(nil); r.Refuse(errors.New("refused by an observer")) },
+		"refused by an observer":                  func(r *rig) { door.To(r).Refuse(nil); door.To(r).Refuse(errors.New("refused by an observer")) },
 	} {
 		bubble(t, func(t *testing.T, r *rig) {
 			add(r)

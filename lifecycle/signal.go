@@ -14,11 +14,7 @@ import (
 const signalEcho = 250 * time.Millisecond
 
 func (a *App) handleSignals() (detach func()) {
-	// Asking for SIGPIPE turns death by a closed log pipe into a write error.
-	// Nothing needs to read the channel.
-	pipes := make(chan os.Signal, 1)
-	signal.Notify(pipes, syscall.SIGPIPE)
-
+	release := inside{a}.GuardSignals()
 	signals := make(chan os.Signal, 4)
 	if len(a.config.signals) > 0 { // Given no signals, Notify would relay them all.
 		signal.Notify(signals, a.config.signals...)
@@ -32,10 +28,18 @@ func (a *App) handleSignals() (detach func()) {
 	return func() {
 		stopReloading()
 		signal.Stop(signals)
-		signal.Stop(pipes)
+		release()
 		close(signals)
 		<-done
 	}
+}
+
+func (a inside) GuardSignals() (release func()) {
+	// Asking for SIGPIPE turns death by a closed log pipe into a write error.
+	// Nothing needs to read the channel.
+	pipes := make(chan os.Signal, 1)
+	signal.Notify(pipes, syscall.SIGPIPE)
+	return func() { signal.Stop(pipes) }
 }
 
 func (a *App) reloadOnSIGHUP() (detach func()) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 	"github.com/lastcall/lastcall/netserver"
@@ -232,7 +233,7 @@ func TestUpgradeLeavesTimeToTheServerBehindAGateway(t *testing.T) {
 	must(t, app.Start(t.Context()))
 	s := &site{app, t, gateway.Addr()}
 	idle := s.dial().send("a\n").want("a")
-	must(t, app.HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	if _, err := idle.r.ReadByte(); !errors.Is(err, io.EOF) || idle.Close() != nil {
 		t.Errorf("the idle client read %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/notify"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -34,11 +35,11 @@ import (
 func Attach(app *lifecycle.App) {
 	period, err := daemon.SdWatchdogEnabled(false)
 	if err != nil {
-		app.Refuse(fmt.Errorf("WATCHDOG_USEC or WATCHDOG_PID: %w", err))
+		door.To(app).Refuse(fmt.Errorf("WATCHDOG_USEC or WATCHDOG_PID: %w", err))
 	}
 	if address := strings.TrimSpace(os.Getenv(notify.Variable)); address != "" {
 		_ = os.Unsetenv(notify.Variable) // It fails only for a bad name.
-		app.WrapContext(func(ctx context.Context) context.Context { return notify.WithSocket(ctx, address) })
+		door.To(app).WrapContext(func(ctx context.Context) context.Context { return notify.WithSocket(ctx, address) })
 		n := &notifier{app: app, period: period, manager: manager{address: address}}
 		app.Observe(n.observe)
 	}

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/systemd"
 )
@@ -103,7 +104,7 @@ func (u *unit) start() {
 func (u *unit) upgrade() chan<- error {
 	result := make(chan error)
 	go func() {
-		_ = u.HandOver(context.Background(), func(context.Context, string) (int, error) { return 42, <-result })
+		_ = door.To(u).HandOver(context.Background(), func(context.Context, string) (int, error) { return 42, <-result })
 	}()
 	return result
 }
@@ -245,7 +246,7 @@ func TestPredecessorNamesItsSuccessorAndFallsSilent(t *testing.T) {
 func TestSuccessorIsSilentUntilItTakesOver(t *testing.T) {
 	for _, outcome := range []error{nil, errors.New("given up")} {
 		inUnit(t, 4*time.Second, func(u *unit) {
-			u.TakeOver("", func(context.Context) error { time.Sleep(3 * time.Second); return outcome })
+			door.To(u).TakeOver("", func(context.Context) error { time.Sleep(3 * time.Second); return outcome })
 			u.OnClose("cache", nothing, lifecycle.Optional()).SetHealth(errors.New("down"))
 			must(u.t, u.Start(u.t.Context()))
 			time.Sleep(5 * time.Second)

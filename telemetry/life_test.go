@@ -16,6 +16,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/telemetry"
 )
@@ -209,10 +210,10 @@ func TestSuccessorLinksToItsUpgrade(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old, next := watch(t), watch(t)
 		old.start()
-		_ = old.HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errors.New("crashed") })
+		_ = door.To(old).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errors.New("crashed") })
 		time.Sleep(time.Second)
-		_ = old.HandOver(t.Context(), func(_ context.Context, traceParent string) (int, error) {
-			next.TakeOver(traceParent, nothing)
+		_ = door.To(old).HandOver(t.Context(), func(_ context.Context, traceParent string) (int, error) {
+			door.To(next).TakeOver(traceParent, nothing)
 			return 42, next.Start(t.Context())
 		})
 		synctest.Wait()

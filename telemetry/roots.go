@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -62,7 +63,8 @@ func (r *roots) forget(s lifecycle.Step) {
 	delete(r.spans, rootKey{s.Phase, s.Start})
 }
 
-func (r *roots) traceParent(e lifecycle.StepBegan) string {
+func (r *roots) traceParent(root door.Root) string {
+	e := lifecycle.StepBegan{Name: root.Name, Phase: lifecycle.Phase(root.Phase), Start: root.Start, Link: root.Link}
 	headers := propagation.MapCarrier{}
 	if isRoot(e) {
 		propagation.TraceContext{}.Inject(trace.ContextWithSpan(context.Background(), r.span(e)), headers)

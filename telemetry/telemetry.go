@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -55,7 +56,7 @@ func Attach(app *lifecycle.App, opts ...Option) {
 	// The globals may be installed any time before the start.
 	fillIn := sync.OnceFunc(c.fillIn)
 	spans := newTracing(sync.OnceValue(func() trace.Tracer { fillIn(); return c.tracers.Tracer(scope) }))
-	app.Correlate(spans.roots.traceParent)
+	door.To(app).Correlate(spans.roots.traceParent)
 	var meters *metrics
 	app.Observe(func(ctx context.Context, e lifecycle.Event) (err error) {
 		if meters == nil {

@@ -240,7 +240,7 @@ func (e lateError) Error() string {
 	return fmt.Sprintf("the successor was not ready within %v", time.Duration(e))
 }
 
-// An announcedError tells [lifecycle.App.HandOver] that the successor may have replaced this
+// An announcedError tells the app's HandOver that the successor may have replaced this
 // process's announcements with its own.
 type announcedError struct{ error }
 

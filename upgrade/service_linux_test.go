@@ -22,6 +22,7 @@ import (
 
 	"github.com/lastcall/lastcall/health"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/systemd"
 	"github.com/lastcall/lastcall/upgrade"
@@ -89,7 +90,7 @@ func (r release) serve() {
 		systemd.Attach(app)
 	}
 	if r.Fault == "changes directory" {
-		app.Refuse(os.Chdir(os.Getenv(asService)))
+		door.To(app).Refuse(os.Chdir(os.Getenv(asService)))
 	}
 	web := httpserver.New(&http.Server{Addr: "127.0.0.1:0", Handler: r.routes(app, upgrader)})
 	bound := lifecycle.Add(app, "web", web)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -78,7 +79,7 @@ func (t *takeover) attach(u *Upgrader) {
 		}
 	}
 	t.sockets.borrow(t.offer.Sockets, closing)
-	t.app.TakeOver(t.offer.TraceParent, t.confirm)
+	door.To(t.app).TakeOver(t.offer.TraceParent, t.confirm)
 
 	status := "it is starting"
 	t.tell(message{Type: typeStatus, Text: status, Listens: true})

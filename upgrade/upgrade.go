@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/sockets"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -79,19 +80,19 @@ func Attach(app *lifecycle.App, opts ...Option) *Upgrader {
 		}
 	}
 	if u.timeout <= 0 {
-		app.Refuse(fmt.Errorf("upgrade.Timeout is %v: want a duration above zero", u.timeout))
+		door.To(app).Refuse(fmt.Errorf("upgrade.Timeout is %v: want a duration above zero", u.timeout))
 	}
-	app.Refuse(u.pidFile.check())
+	door.To(app).Refuse(u.pidFile.check())
 
 	takeover, err := findPredecessor()
 	var inheritedPath string
-	if app.Refuse(err); takeover != nil {
+	if door.To(app).Refuse(err); takeover != nil {
 		takeover.attach(u)
 		inheritedPath = takeover.offer.Path // Its own arguments may no longer lead there.
 	}
 	u.program, err = thisProgram(u.path, u.dir, inheritedPath)
-	app.Refuse(err)
-	app.WrapContext(func(ctx context.Context) context.Context { return sockets.WithExchange(ctx, u.sockets) })
+	door.To(app).Refuse(err)
+	door.To(app).WrapContext(func(ctx context.Context) context.Context { return sockets.WithExchange(ctx, u.sockets) })
 	app.Worker("upgrade", u.work, lifecycle.ReportsReady())
 	app.Observe(u.observe)
 	return u
@@ -172,7 +173,7 @@ func (u *Upgrader) followPredecessor(ctx context.Context) {
 func (u *Upgrader) Upgrade(ctx context.Context) error {
 	attempt := func(cut context.Context) error {
 		var done *handover
-		err := u.app.HandOver(ctx, func(ctx context.Context, traceParent string) (pid int, err error) {
+		err := door.To(u.app).HandOver(ctx, func(ctx context.Context, traceParent string) (pid int, err error) {
 			if done, err = u.handOver(ctx, cut, traceParent); err != nil {
 				return 0, err
 			}

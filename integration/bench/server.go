@@ -23,6 +23,7 @@ import (
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -59,7 +60,7 @@ func serve(mode string, at addresses, opts []grpc.ServerOption) {
 	app.Observe(func(_ context.Context, e lifecycle.Event) error {
 		if e == (lifecycle.HealthChanged{Healthy: true}) {
 			go answer(bound(), func() {
-				check(app.HandOver(context.Background(), func(context.Context, string) (int, error) { return os.Getppid(), nil }))
+				check(door.To(app).HandOver(context.Background(), func(context.Context, string) (int, error) { return os.Getppid(), nil }))
 			})
 		}
 		return nil

@@ -1,29 +1,47 @@
-// Package door is the one private way into lifecycle. Package lifecycletest uses it to pause an
-// app, and to stand in for its parts and their values.
+// Package door is how the library's other packages reach the inside of an app, without adding
+// names to the API of package lifecycle and without importing it.
 package door
 
-import "context"
+import (
+	"context"
+	"log/slog"
+	"time"
+)
 
-// A Test is what a test asks of the app that starts with it in its context.
-type Test struct {
-	// Hold is called as each phase is about to end. If it returns a channel, the phase lasts
-	// until that is closed.
-	Hold func(phase string) <-chan struct{}
-	// SkipDelay leaves the pre-stop delay out.
-	SkipDelay bool
-	// StandIns maps a part's name to what replaces it. Only the part knows which type it needs.
-	StandIns map[string]any
-	// Value returns the value that a test has given for a handle of another app.
-	Value func(handle any) (value any, ok bool)
+// An App is what the library's own packages may do to an app, beyond what a program may.
+// Refuse, WrapContext, LogTo, Correlate and TakeOver panic once the app has started.
+type App interface {
+	// Refuse makes the start fail with err before any part has started. It does nothing if err is nil.
+	Refuse(err error)
+	// WrapContext adds values to the context that each part starts with. The function is
+	// called once, as the app starts.
+	WrapContext(wrap func(context.Context) context.Context)
+	// LogTo sends the app's own lines of log to h as well as to its logger.
+	LogTo(h slog.Handler)
+	// Correlate gives the function that names the trace of a start, shutdown or upgrade as a
+	// W3C traceparent, or returns nothing if there is none. That function may be called on any
+	// goroutine, before or after the observers have heard of the step.
+	Correlate(traceParent func(Root) string)
+	// HandOver is the old process's half of an upgrade in place.
+	HandOver(ctx context.Context, start func(ctx context.Context, traceParent string) (pid int, err error)) error
+	// TakeOver makes the app the successor of a process that is in HandOver.
+	TakeOver(traceParent string, confirm func(context.Context) error)
+	// GuardSignals keeps the signals that would kill the process by accident from doing so,
+	// until release is called. It is for a caller that has its own way to stop the app.
+	GuardSignals() (release func())
 }
 
-type key struct{}
+// A Root is a step that begins a trace.
+type Root struct {
+	Name, Phase string
+	Start       time.Time
+	Link        string // This is the traceparent of the upgrade that started this process.
+}
 
-// With returns a context that carries t.
-func With(ctx context.Context, t Test) context.Context { return context.WithValue(ctx, key{}, t) }
+// AppKey is the key under which the context from an app's Stopping method holds its [App].
+type AppKey struct{}
 
-// Of returns what ctx carries. Outside a test, that asks for nothing.
-func Of(ctx context.Context) Test {
-	t, _ := ctx.Value(key{}).(Test)
-	return t
+// To returns the inside of a *lifecycle.App.
+func To(app interface{ Stopping() context.Context }) App {
+	return app.Stopping().Value(AppKey{}).(App)
 }

@@ -55,7 +55,7 @@ func New(t testing.TB, app *lifecycle.App) *Harness {
 		}()
 	})
 	h.test = door.Test{Hold: h.onPhaseEnd, StandIns: make(map[string]any)}
-	app.WrapContext(func(ctx context.Context) context.Context {
+	door.To(app).WrapContext(func(ctx context.Context) context.Context {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.begun = true

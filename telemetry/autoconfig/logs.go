@@ -13,6 +13,8 @@ import (
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/lastcall/lastcall/internal/door"
 )
 
 const scope = "github.com/lastcall/lastcall/telemetry/autoconfig"
@@ -68,7 +70,7 @@ func (s *setup) setUpLogs(ctx context.Context, res *resource.Resource, exporters
 	provider, lines := start(program)
 	_, ownLines := start(own)
 	s.LoggerProvider, s.LogHandler = provider, programLines{lines}
-	s.app.LogTo(ownLines)
+	door.To(s.app).LogTo(ownLines)
 }
 
 // newLogExporter makes the exporters of logs read an endpoint as those of traces do. Left alone, they
