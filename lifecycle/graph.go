@@ -190,6 +190,7 @@ func (p *part) misuses() (errs []error) {
 		}
 	}
 	refuse(p.last && !p.traits.mayStopLast, fmt.Errorf("is a %s, and only a server or worker can stop last", p.traits.name))
+	refuse(p.first && p.last, errors.New("cannot have both StopFirst and StopLast"))
 	refuse(p.liveness && p.optional, errors.New("cannot be both Optional and a Liveness check"))
 	refuse(p.traits.mustFinish && p.optional, errors.New("cannot be Optional, since the exit code says whether it succeeded"))
 	refuse(p.forever && p.restarts > 0, errors.New("cannot have both Restart and RestartForever"))

@@ -44,7 +44,7 @@ type traits struct {
 var kinds = [...]traits{
 	kindServer:       {name: "server", options: []string{"Retry"}, serves: true, dependable: true, mayStopLast: true},
 	kindResource:     {name: "resource", options: []string{"Retry"}, dependable: true},
-	kindWorker:       {name: "worker", options: []string{"Restart", "RestartForever", "ReportsReady", "Endless", "WhileHolding"}, setback: "restarting", dependable: true, mayStopLast: true},
+	kindWorker:       {name: "worker", options: []string{"Restart", "RestartForever", "ReportsReady", "Endless", "WhileHolding", "StopFirst"}, setback: "restarting", dependable: true, mayStopLast: true},
 	kindJob:          {name: "job", options: []string{"Thresholds", "Jitter", "RunTimeout", "SkipFirstRun", "WhileHolding"}, spared: true},
 	kindOnce:         {name: "once", options: []string{"RunTimeout", "WhileHolding"}, mustFinish: true},
 	kindLease:        {name: "lease", setback: "retrying", expendable: true, spared: true},

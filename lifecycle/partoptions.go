@@ -13,7 +13,7 @@ type PartOption struct{ apply func(*part) }
 
 // A policy is what the options say about a part. A zero field was not set.
 type policy struct {
-	optional, last, retries bool
+	optional, first, last, retries bool
 
 	restarts                       int
 	restartPeriod                  time.Duration
@@ -53,9 +53,8 @@ func After(deps ...Part) PartOption {
 // StopBefore makes a part stop before others, and ties it to them in no other way. It does not
 // wait for them to start, and is unharmed if they fail, so a required part may name optional ones.
 //
-// Give it to an API that fills an outbox. The outbox's worker is then told to stop once the API
-// has drained, and has the rest of the grace period to empty. If that worker is waiting to be
-// restarted at that moment, it is run once more, with a context that has ended.
+// Workers stop after the servers without it. Give it to a worker or job that feeds another
+// worker, or to a server whose worker must wait for it even if a request uses up the grace period.
 func StopBefore(others ...Part) PartOption {
 	return PartOption{func(p *part) { p.link(edgeStop, others) }}
 }
@@ -69,6 +68,13 @@ func Optional() PartOption { return PartOption{func(p *part) { p.optional = true
 // code alone. Any server or worker that it depends on must stop last too. For a worker that
 // needs longer, see [StopBefore].
 func StopLast() PartOption { return PartOption{func(p *part) { p.last = true }} }
+
+// StopFirst tells a worker to stop as soon as the shutdown begins, and not after the servers have
+// drained. It is for a worker that no handler feeds, such as a consumer whose items are slow. The
+// worker still waits for any part that names it in [After] or [StopBefore].
+func StopFirst() PartOption {
+	return partOption("StopFirst", true, "", func(p *part) { p.first = true })
+}
 
 // Retry makes a server, resource or announcement try again if its start fails,
 // after a pause that grows from about 100 ms to 5 s. A panic and an error marked by
