@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lastcall/lastcall/internal/redact"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -92,7 +93,7 @@ func (c config) explain(now lifecycle.Snapshot, stopping bool) string {
 			mark, problem = "!", problem+" (optional)"
 		}
 		if p.Err != nil && c.showErrors {
-			problem += ": " + strconv.Quote(p.Err.Error())
+			problem += ": " + strconv.Quote(redact.Text(p.Err.Error()))
 		}
 		fmt.Fprintf(&b, "[%s]%s %s\n", mark, p.Name, problem)
 	}

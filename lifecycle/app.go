@@ -172,6 +172,9 @@ func (a *App) Watch(ctx context.Context) iter.Seq[Snapshot] {
 // it never delays the app, and it may lag: use the times in the events. One that falls
 // thousands of events behind misses some, though never a fatal [Failure], and that is reported.
 //
+// In the text of an event's error, URLs have lost their user and query. [errors.Is] and
+// [errors.As] still reach the original.
+//
 // The last event is the *[Report], which is the moment to flush. The context
 // ends with the flush limit. An observer's first error or panic is reported as a
 // warning, and it goes on hearing events.

@@ -230,7 +230,7 @@ func (j *journal) deliver(i int, o *observer, warn func(error)) {
 			<-o.wake
 			continue
 		}
-		err := call.Start(o.expired, nil, func(ctx context.Context) error { return o.observe(ctx, e) }).Wait()
+		err := call.Start(o.expired, nil, func(ctx context.Context) error { return o.observe(ctx, redacted(e)) }).Wait()
 		if o.expired.Fired() {
 			return
 		}

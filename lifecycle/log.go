@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/redact"
 )
 
 // terminationLogLimit is how much of a termination message Kubernetes keeps.
@@ -103,6 +105,7 @@ func (l *logger) failure(f Failure) {
 // reportLate sends f to the reporter or the log when their observers may have ended.
 func (l *logger) reportLate(f Failure) *call.Call {
 	return call.Start(context.Background(), nil, func(context.Context) error {
+		f.Err = redact.Error(f.Err)
 		if report := l.reporter; report != nil {
 			report(f)
 		} else {
@@ -178,7 +181,7 @@ func (l *logger) stepBegan(e StepBegan) {
 		l.line(slog.LevelInfo, "starting", slog.Duration("max_shutdown", l.maxShutdown()))
 	case e.Phase == PhaseShutdown:
 		l.follow(e)
-		l.line(slog.LevelInfo, "stopping", slog.Any("cause", context.Cause(l.stopping)))
+		l.line(slog.LevelInfo, "stopping", slog.Any("cause", redact.Error(context.Cause(l.stopping))))
 	case e.Phase == PhaseUpgrade:
 		l.line(slog.LevelInfo, "upgrading")
 	}
@@ -197,12 +200,12 @@ func (l *logger) stepEnded(e Step) {
 }
 
 func (l *logger) health(e HealthChanged) {
-	culprit, _ := e.Err.(*partError) //nolint:errorlint // Health never wraps it.
+	culprit, _ := errors.AsType[*partError](e.Err)
 	switch {
 	case e.Part == "" && e.Healthy:
 		l.line(slog.LevelInfo, "ready")
 	case culprit != nil:
-		l.line(slog.LevelInfo, "not ready", slog.String("part", culprit.part), slog.Any("cause", culprit.err))
+		l.line(slog.LevelInfo, "not ready", slog.String("part", culprit.part), slog.Any("cause", redact.Error(culprit.err)))
 	case e.Part == "":
 		l.line(slog.LevelInfo, "not ready", slog.Any("cause", e.Err))
 	case e.Healthy:

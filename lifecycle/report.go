@@ -9,6 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/redact"
 )
 
 // A Report tells how the start and the shutdown went. It is shared, so treat it as read-only.
@@ -92,8 +94,8 @@ func (r *Report) ExitCode() int {
 }
 
 // String sums the shutdown up, the most important line first, and then draws it as a
-// timeline with a bar for each step. It leaves out stacks. The layout is for people
-// and may change.
+// timeline with a bar for each step. It leaves out stacks, and the user and query of any URL.
+// The layout is for people and may change.
 func (r *Report) String() string { return r.summary() + "\n" + r.timeline() }
 
 func (r *Report) summary() string {
@@ -137,7 +139,7 @@ func (r *Report) summary() string {
 // cannot pass for further lines of the summary.
 func oneLine(err error) string {
 	var lines []string
-	for line := range strings.Lines(strings.TrimSpace(fmt.Sprint(err))) {
+	for line := range strings.Lines(strings.TrimSpace(redact.Text(fmt.Sprint(err)))) {
 		lines = append(lines, strings.TrimSpace(line))
 	}
 	quoted := strconv.Quote(strings.ReplaceAll(strings.Join(lines, "; "), ":; ", ": "))
