@@ -9,12 +9,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	grpchealth "google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
 func TestServeFlipsHealthWhenItsContextEnds(t *testing.T) {
@@ -24,9 +22,9 @@ func TestServeFlipsHealthWhenItsContextEnds(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	calls, served := new(grpcserver.Tracker), make(chan error, 1)
+	served := make(chan error, 1)
 	go func() {
-		served <- grpcserver.Serve(ctx, calls.NewServer(), calls, grpcserver.Listener(l), grpcserver.Lifecycle(lifecycle.Logger(slog.New(slog.DiscardHandler))))
+		served <- grpcserver.Serve(ctx, grpcserver.NewServer(), grpcserver.Listener(l), grpcserver.Lifecycle(lifecycle.Logger(slog.New(slog.DiscardHandler))))
 	}()
 	conn, err := grpc.NewClient(l.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
@@ -45,15 +43,5 @@ func TestServeFlipsHealthWhenItsContextEnds(t *testing.T) {
 	}
 	if err := <-served; err != nil || !strings.HasSuffix(" "+strings.Join(heard, " "), " SERVING NOT_SERVING") {
 		t.Errorf("the watch heard %q, and Serve returned %v", heard, err)
-	}
-}
-
-func TestHealthServiceThatIsNotOursIsWarnedOf(t *testing.T) {
-	app, calls := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler))), new(grpcserver.Tracker)
-	srv := calls.NewServer()
-	healthpb.RegisterHealthServer(srv, grpchealth.NewServer())
-	lifecycle.Add(app, "grpc", grpcserver.New(srv, calls, grpcserver.Address(":0")))
-	if report := lifecycletest.Start(t, app).Stop(); report.ExitCode() != 0 || !strings.Contains(report.String(), "health service of its own") {
-		t.Error(report)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // connection is its addresses, so it is found again by the identity of its local one.
 type conns struct {
 	mu          sync.Mutex
-	blind       bool // handshakes cannot be followed: there is no tracker, or addresses are replaced
+	blind       bool // Handshakes cannot be followed, since the server's credentials replace the addresses.
 	greeting    map[net.Addr]greeting
 	pruneAt     int
 	established map[*conn]struct{}

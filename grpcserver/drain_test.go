@@ -116,13 +116,6 @@ func TestStalledHandshakeDoesNotKeepTheGoAwayFromABusyClient(t *testing.T) {
 	}
 }
 
-func TestMissingTrackerIsWarnedOf(t *testing.T) {
-	_, h := start(t, grpcserver.New(grpc.NewServer()))
-	if report := h.Stop(); report.Err() != nil || !strings.Contains(report.String(), "without a grpcserver.Tracker") {
-		t.Errorf("%v", report)
-	}
-}
-
 func TestCallCutInsideTheFirstInterceptorIsAFailure(t *testing.T) {
 	svc, app := newService(), newApp(lifecycle.GracePeriod(50*time.Millisecond))
 	lifecycle.Add(app, "grpc", grpcserver.Build(svc.build(grpc.UnaryInterceptor(

@@ -38,12 +38,10 @@ func startAndProbe(app *lifecycle.App) {
 
 // A whole program, which serves until SIGTERM or Ctrl-C.
 func Example() {
-	app := lifecycle.New(lifecycle.FromEnv())
-	lifecycle.Add(app, "grpc", grpcserver.Build(func(_ context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
-		srv := t.NewServer()     // It takes your grpc.ServerOptions.
-		reflection.Register(srv) // Register your own services here too.
-		return srv, nil
-	}, grpcserver.Address(":9090")))
+	srv := grpcserver.NewServer() // It takes your grpc.ServerOptions.
+	reflection.Register(srv)      // Register your own services here too.
+	app := lifecycle.New()
+	lifecycle.Add(app, "grpc", grpcserver.New(srv, grpcserver.Address(":9090")))
 	app.Main()
 }
 
@@ -59,11 +57,10 @@ func ExampleBuild() {
 	// Output: health: SERVING
 }
 
-func ExampleNew() {
-	calls := new(grpcserver.Tracker)
-	srv := grpc.NewServer(calls.ServerOptions(grpc.MaxRecvMsgSize(1 << 20))...)
+func ExampleNewServer() {
+	srv := grpcserver.NewServer(grpc.MaxRecvMsgSize(1 << 20))
 	app := lifecycle.New()
-	lifecycle.Add(app, "grpc", grpcserver.New(srv, calls, grpcserver.Address("127.0.0.1:0")))
+	lifecycle.Add(app, "grpc", grpcserver.New(srv, grpcserver.Address("127.0.0.1:0")))
 
 	startAndProbe(app)
 	// Output: health: SERVING
@@ -72,7 +69,7 @@ func ExampleNew() {
 func ExampleHandler() {
 	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.Build(func(ctx context.Context) (*http.Server, error) {
-		both, err := grpcserver.Handler(ctx, new(grpcserver.Tracker).NewServer(), health.Probes(app))
+		both, err := grpcserver.Handler(ctx, grpcserver.NewServer(), health.Probes(app))
 		srv := &http.Server{Addr: "127.0.0.1:0", Handler: both, Protocols: new(http.Protocols)}
 		srv.Protocols.SetHTTP1(true)
 		srv.Protocols.SetUnencryptedHTTP2(true)
@@ -86,8 +83,7 @@ func ExampleHandler() {
 func ExampleServe() {
 	ctx, stop := context.WithTimeout(context.Background(), 10*time.Millisecond) // A service uses signal.NotifyContext.
 	defer stop()
-	calls := new(grpcserver.Tracker)
-	srv := calls.NewServer() // Register your services on it.
-	fmt.Println(grpcserver.Serve(ctx, srv, calls, grpcserver.Address("127.0.0.1:0")))
+	srv := grpcserver.NewServer() // Register your services on it.
+	fmt.Println(grpcserver.Serve(ctx, srv, grpcserver.Address("127.0.0.1:0")))
 	// Output: <nil>
 }

@@ -18,8 +18,7 @@ import (
 // The only options that apply are [ServiceHealth] and [ReadyMethod].
 //
 // The HTTP server drains the calls, and reports them as POST requests. Do not add
-// srv to the app or stop it, since GracefulStop would cut them. Make srv with a
-// [Tracker], or a handler whose client has gone is not waited for.
+// srv to the app or stop it, since GracefulStop would cut them. Make srv with [NewServer].
 //
 // It rests on [grpc.Server.ServeHTTP], which is experimental and slower than
 // grpc-go's own transport.
@@ -35,7 +34,11 @@ func Handler(ctx context.Context, srv *grpc.Server, next http.Handler, opts ...O
 	if host == nil {
 		return nil, errors.New("the context must come from a part of a lifecycle.App")
 	}
-	if err := s.registerHealth(host, srv, host.Draining().Done()); err != nil {
+	tracker, err := askForTracker(srv)
+	if err != nil {
+		return nil, lifecycle.Final(err)
+	}
+	if err := s.registerHealth(host, srv, tracker, host.Draining().Done()); err != nil {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

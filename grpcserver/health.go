@@ -30,29 +30,24 @@ type healthService struct {
 	app      *lifecycle.App
 	host     *lifecycle.Host
 	goneAway <-chan struct{}
+	overlays bool // The program has a health service of its own, whose answers this one amends.
 	// names maps each name to the positions, in a snapshot, of the parts that it
 	// follows. A name that follows readiness has nil.
 	names map[string][]int
 }
 
-func (s *Server) registerHealth(host *lifecycle.Host, srv server, goneAway <-chan struct{}) error {
+func (s *Server) registerHealth(host *lifecycle.Host, srv server, tracker *Tracker, goneAway <-chan struct{}) error {
 	services := srv.GetServiceInfo()
 	if _, registered := services[readyService]; s.readyMethod && !registered {
 		registerReadyMethod(srv, host.App())
 	}
-	if _, theirs := services[healthpb.Health_ServiceDesc.ServiceName]; theirs {
-		if len(s.follows) > 0 {
-			return fmt.Errorf("ServiceHealth has no effect: the server has its own %s", healthpb.Health_ServiceDesc.ServiceName)
+	h := &healthService{app: host.App(), host: host, goneAway: goneAway, names: map[string][]int{"": nil, readiness: nil, liveness: nil}}
+	_, h.overlays = services[healthpb.Health_ServiceDesc.ServiceName]
+	if !h.overlays {
+		h.names[healthpb.Health_ServiceDesc.ServiceName] = nil
+		for name := range services {
+			h.names[name] = nil
 		}
-		host.Warn(errors.New("the server has a health service of its own, which will not turn NOT_SERVING at a stop " +
-			"or know the names readiness and liveness: remove it (in Kratos, with the option CustomHealth), and grpcserver registers one that does"))
-		return nil
-	}
-	h := &healthService{app: host.App(), host: host, goneAway: goneAway, names: map[string][]int{
-		"": nil, readiness: nil, liveness: nil, healthpb.Health_ServiceDesc.ServiceName: nil,
-	}}
-	for name := range services {
-		h.names[name] = nil
 	}
 	all := h.app.Snapshot().Parts
 	for name, parts := range s.follows {
@@ -68,22 +63,31 @@ func (s *Server) registerHealth(host *lifecycle.Host, srv server, goneAway <-cha
 			h.names[name] = append(h.names[name], i)
 		}
 	}
-	healthpb.RegisterHealthServer(srv, h)
+	if !h.overlays {
+		healthpb.RegisterHealthServer(srv, h)
+	}
+	tracker.health.Store(h)
 	return nil
 }
 
-func (h *healthService) status(name string, now lifecycle.Snapshot) *healthpb.HealthCheckResponse {
-	parts, known := h.names[name]
-	serving := now.Ready
+// serving reports whether the app allows a name to be SERVING. One that is not known follows readiness.
+func (h *healthService) serving(name string, now lifecycle.Snapshot) bool {
 	if name == liveness {
-		serving = now.Live
-	} else if parts != nil {
-		serving = now.Serving && !slices.ContainsFunc(parts, func(i int) bool { return !now.Parts[i].Healthy && now.Parts[i].State != "finished" })
+		return now.Live
 	}
-	switch {
+	parts := h.names[name]
+	if parts == nil {
+		return now.Ready
+	}
+	isDown := func(i int) bool { return !now.Parts[i].Healthy && now.Parts[i].State != "finished" }
+	return now.Serving && !slices.ContainsFunc(parts, isDown)
+}
+
+func (h *healthService) status(name string, now lifecycle.Snapshot) *healthpb.HealthCheckResponse {
+	switch _, known := h.names[name]; {
 	case !known:
 		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVICE_UNKNOWN}
-	case serving:
+	case h.serving(name, now):
 		return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING}
 	}
 	return &healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_NOT_SERVING}
@@ -100,36 +104,47 @@ func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*hea
 	if len(h.names) > maxListed {
 		return nil, status.Errorf(codes.ResourceExhausted, "more than %d services", maxListed)
 	}
-	now := h.app.Snapshot()
+	return &healthpb.HealthListResponse{Statuses: h.statuses(h.app.Snapshot())}, nil
+}
+
+func (h *healthService) statuses(now lifecycle.Snapshot) map[string]*healthpb.HealthCheckResponse {
 	statuses := make(map[string]*healthpb.HealthCheckResponse, len(h.names))
 	for name := range h.names {
 		statuses[name] = h.status(name, now)
 	}
-	return &healthpb.HealthListResponse{Statuses: statuses}, nil
+	return statuses
 }
 
 func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerStreamingServer[healthpb.HealthCheckResponse]) error {
-	if h.host.Draining().Err() != nil && !h.replaced() {
-		return errStopping() // A message would reset the client's back-off, and make it spin.
+	if h.refusesWatches() {
+		return errStopping()
 	}
 	sent := healthpb.HealthCheckResponse_UNKNOWN
-	send := func(now lifecycle.Snapshot) error {
+	return h.follow(stream.Context(), func(now lifecycle.Snapshot) error {
 		resp := h.status(req.GetService(), now)
 		if resp.GetStatus() == sent {
 			return nil
 		}
 		sent = resp.GetStatus()
 		return stream.Send(resp)
-	}
-	for now := range h.app.Watch(lifecycle.UntilDrain(h.host.Attach(stream.Context()))) {
+	})
+}
+
+// refusesWatches reports whether a new Watch must end with no message. One would reset the client's
+// back-off, and make it spin.
+func (h *healthService) refusesWatches() bool { return h.host.Draining().Err() != nil && !h.replaced() }
+
+// follow calls send with each change of the app until the drain, and returns the status that ends the Watch.
+func (h *healthService) follow(ctx context.Context, send func(lifecycle.Snapshot) error) error {
+	for now := range h.app.Watch(lifecycle.UntilDrain(h.host.Attach(ctx))) {
 		if err := send(now); err != nil {
 			return err
 		}
 	}
 	if h.replaced() {
-		h.awaitDeparture(stream.Context())
+		h.awaitDeparture(ctx)
 	}
-	if err := stream.Context().Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return status.FromContextError(err).Err()
 	}
 	if err := send(h.app.Snapshot()); err != nil { // The drain may have come with the flip.

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	grpchealth "google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
@@ -58,13 +59,15 @@ func watch(t *testing.T, client healthpb.HealthClient, name string) (next func(s
 
 func TestHealthFollowsTheApp(t *testing.T) {
 	onePort := httpserver.Build(func(ctx context.Context) (*http.Server, error) {
-		h, err := grpcserver.Handler(ctx, newService().on(new(grpcserver.Tracker).NewServer()), http.NotFoundHandler())
+		h, err := grpcserver.Handler(ctx, newService().on(grpcserver.NewServer()), http.NotFoundHandler())
 		srv := &http.Server{Handler: h, Protocols: new(http.Protocols)}
 		srv.Protocols.SetUnencryptedHTTP2(true)
 		return srv, err
 	})
+	withOwn, own := serverWithOwnHealth(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain()))
+	own.SetServingStatus(serviceName, serving)
 	for name, server := range map[string]lifecycle.Server{
-		"tracked": grpcserver.Build(newService().build()), "untracked": grpcserver.New(newService().on(grpc.NewServer())), "one port": onePort,
+		"ours": grpcserver.Build(newService().build()), "grpc-go's": grpcserver.New(withOwn), "one port": onePort,
 	} {
 		t.Run(name, func(t *testing.T) {
 			app := newApp()
@@ -98,6 +101,28 @@ func TestHealthFollowsTheApp(t *testing.T) {
 			unknownEnds()
 		})
 	}
+}
+
+func serverWithOwnHealth(opts ...grpc.ServerOption) (*grpc.Server, *grpchealth.Server) {
+	srv, own := grpcserver.NewServer(opts...), grpchealth.NewServer()
+	healthpb.RegisterHealthServer(srv, own)
+	return srv, own
+}
+
+func TestOwnHealthServiceKeepsItsNamesAndStates(t *testing.T) {
+	srv, own := serverWithOwnHealth()
+	own.SetServingStatus("search", notServing)
+	own.SetServingStatus("liveness", notServing)
+	_, h := start(t, grpcserver.New(srv))
+	client := healthpb.NewHealthClient(dial(t, h.Addr("grpc")))
+	wantHealth(t, client, map[string]servingStatus{"": serving, "search": notServing, "liveness": notServing})
+	next, wantEnd := watch(t, client, "search")
+	next(notServing)
+	own.SetServingStatus("search", serving)
+	next(serving)
+	wantClean(t, h.Stop())
+	next(notServing)
+	wantEnd()
 }
 
 func TestWatchHearsTheFlipWithNoDelay(t *testing.T) {

@@ -2,7 +2,6 @@ package grpcserver
 
 import (
 	"context"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -29,14 +28,18 @@ func registerReadyMethod(srv server, app *lifecycle.App) {
 }
 
 func isHealth(method string) bool {
-	return strings.HasPrefix(method, "/grpc.health.v1.Health/") || strings.HasPrefix(method, "/"+readyService+"/")
+	switch method {
+	case healthpb.Health_Check_FullMethodName, healthpb.Health_List_FullMethodName, healthpb.Health_Watch_FullMethodName, "/" + readyService + "/Ready":
+		return true
+	}
+	return false
 }
 
 // ExceptHealth returns options that chain the given interceptors, either of which may be nil, for
 // every call but those to the health service and [ReadyMethod]. Use it for authentication, which
 // probes cannot pass.
 //
-//	srv := tracker.NewServer(grpcserver.ExceptHealth(authUnary, authStream)...)
+//	srv := grpcserver.NewServer(grpcserver.ExceptHealth(authUnary, authStream)...)
 func ExceptHealth(unary grpc.UnaryServerInterceptor, stream grpc.StreamServerInterceptor) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -46,7 +49,8 @@ func ExceptHealth(unary grpc.UnaryServerInterceptor, stream grpc.StreamServerInt
 			return unary(ctx, req, info, next)
 		}),
 		grpc.ChainStreamInterceptor(func(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			if stream == nil || isHealth(info.FullMethod) {
+			registered := srv != nil // Any other call is for the server's UnknownServiceHandler.
+			if stream == nil || registered && isHealth(info.FullMethod) {
 				return next(srv, ss)
 			}
 			return stream(srv, ss, info, next)

@@ -69,6 +69,20 @@ func TestExceptHealth(t *testing.T) {
 	}
 }
 
+func TestExceptHealthLetsNothingThroughToTheUnknownServiceHandler(t *testing.T) {
+	refuse := func(any, grpc.ServerStream, *grpc.StreamServerInfo, grpc.StreamHandler) error {
+		return status.Error(codes.Unauthenticated, "no token")
+	}
+	proxy := grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error { return stream.SendMsg(&testpb.Empty{}) })
+	_, h := start(t, grpcserver.New(grpcserver.NewServer(append(grpcserver.ExceptHealth(nil, refuse), proxy)...)))
+	cc := dial(t, h.Addr("grpc"))
+	for _, method := range []string{"/lastcall.Health/Delete", "/lastcall.Health/Ready", "/grpc.health.v1.Health/Delete", "/grpc.health.v1.Health/x/Check"} {
+		if err := cc.Invoke(t.Context(), method, &testpb.Empty{}, &testpb.Empty{}); status.Code(err) != codes.Unauthenticated {
+			t.Errorf("%s: %v", method, err)
+		}
+	}
+}
+
 func TestLivenessFollowsItsCheckUntilTheRun(t *testing.T) {
 	app := newApp()
 	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build()))

@@ -28,16 +28,19 @@ const streamlessLimit = 7 * time.Second
 
 func (s *Server) serve(ctx context.Context, srv server) (adapter.Running, error) {
 	host := lifecycle.HostOf(ctx)
-	tracked := s.tracker.installed.Load()
-	cs := newCalls(host, tracked)
+	tracker, err := s.trackerOf(srv)
+	if err != nil {
+		return nil, lifecycle.Final(err)
+	}
+	cs := newCalls(host)
 	running := netserver.Build(func(context.Context) (netserver.Service, error) {
 		return netserver.Service{
 			// Srv is changed only once its port is bound, so that a failure to bind can be retried.
 			Serve: func(l net.Listener) error {
-				if !s.tracker.target.CompareAndSwap(nil, cs) {
-					return lifecycle.Final(errors.New("the Tracker belongs to another server"))
+				if !tracker.target.CompareAndSwap(nil, cs) {
+					return lifecycle.Final(errors.New("the gRPC server has been served before, or its Tracker belongs to another server"))
 				}
-				if err := s.registerHealth(host, srv, cs.goneAway); err != nil {
+				if err := s.registerHealth(host, srv, tracker, cs.goneAway); err != nil {
 					return lifecycle.Final(err)
 				}
 				return lifecycle.Final(srv.Serve(listener{l, cs.conns}))
@@ -50,17 +53,12 @@ func (s *Server) serve(ctx context.Context, srv server) (adapter.Running, error)
 			Stop: srv.Stop,
 		}, nil
 	}, s.adapter.Net...)
-	if err := running.Start(ctx); err != nil {
-		return nil, err
-	}
-	if !tracked {
-		host.SetHeld(nil) // Without a tracker, nothing can vouch for what the server holds.
-		host.Warn(errors.New("running without a grpcserver.Tracker, so the drain is weaker: make the server with one, and pass the same one to grpcserver.New"))
-	}
-	return running, nil
+	return running, running.Start(ctx)
 }
 
 func (s *Server) adopt(ctx context.Context, srv server) adapter.Running {
-	s.tracker.target.CompareAndSwap(nil, newCalls(lifecycle.HostOf(ctx), false))
+	if tracker, err := s.trackerOf(srv); err == nil { // An adopted server need have none.
+		tracker.target.CompareAndSwap(nil, newCalls(lifecycle.HostOf(ctx)))
+	}
 	return adapter.Adopted(func(context.Context) error { srv.GracefulStop(); return nil }, srv.Stop)
 }

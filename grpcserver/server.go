@@ -3,9 +3,8 @@
 //
 // In a program with one server, [Serve] takes the place of Serve and GracefulStop:
 //
-//	calls := new(grpcserver.Tracker)
-//	srv := calls.NewServer() // Register your services on it.
-//	err := grpcserver.Serve(ctx, srv, calls, grpcserver.Address(":9090"))
+//	srv := grpcserver.NewServer() // It takes the options of grpc.NewServer. Register your services on it.
+//	err := grpcserver.Serve(ctx, srv, grpcserver.Address(":9090"))
 //
 // With several servers or a pool to close, give [New] or [Build] to [lifecycle.Add].
 //
@@ -15,13 +14,16 @@
 //
 // # Health
 //
-// The server gets the grpc.health.v1.Health service. If it has one of its own, that stays, and
-// the start warns that it will not follow the app.
+// The server gets the grpc.health.v1.Health service.
 // The empty name, "readiness" and each registered service are SERVING while the
 // app is ready; see also [ServiceHealth]. The name "liveness" is SERVING unless a
 // [lifecycle.Liveness] check fails.
 // A Watch hears NOT_SERVING when the shutdown begins, and ends with UNAVAILABLE at the
-// drain. So do the streams of grpc-go's own reflection, health and load report services.
+// drain. So do the streams of grpc-go's own reflection and load report services.
+//
+// A server that has a health service of its own, such as grpc-go's, keeps it with its names and
+// states. A name there is SERVING only while both that service and the app say so. The empty name,
+// "readiness", "liveness" and the names given to [ServiceHealth] are added if it lacks them.
 package grpcserver
 
 import (
@@ -49,7 +51,7 @@ type Server struct {
 	readyMethod bool
 }
 
-// An Option configures a [Server]. A *[Tracker] is one.
+// An Option configures a [Server]. A *[Tracker] is one, which only [BuildCustom] has a use for.
 type Option interface{ apply(*Server) }
 
 type option func(*Server)
@@ -102,7 +104,7 @@ func Lifecycle(opts ...lifecycle.Option) Option {
 
 // Serve serves on the [Address] or [Listener] given until ctx ends. Its health then flips to
 // NOT_SERVING, and it drains. It takes the place of both the server's Serve and GracefulStop, and
-// treats srv as [New] does, so pass the [Tracker] that made srv.
+// treats srv as [New] does.
 //
 // Calls have 10 seconds to finish, unless [Lifecycle] gives another grace period. Serve returns nil
 // after a clean stop. It returns an error if it cannot bind, if the server dies, or if a call had
@@ -114,16 +116,13 @@ func Serve(ctx context.Context, srv *grpc.Server, opts ...Option) error {
 
 // New runs srv, which must not be in use, on the [Address] or [Listener] given.
 //
-// Make srv with a [Tracker], and pass that here too. Without one the start warns.
-// The drain still waits for handlers, but cut calls are not named, their contexts do
-// not belong to the part, a client that stalls late in its TLS handshake holds up the
-// others, and any client that is still connected at the deadline counts as a cut.
+// Make srv with [NewServer]. The start refuses a server whose calls cannot be followed.
 func New(srv *grpc.Server, opts ...Option) *Server {
 	return Build(func(context.Context, *Tracker) (*grpc.Server, error) { return srv, nil }, opts...)
 }
 
 // Build is like [New], but makes the server during start, once the part's
-// dependencies are up. The function should make it with the tracker that it is
+// dependencies are up. The function makes it with [NewServer], or with the tracker that it is
 // given. It may block, and may pass its context to [lifecycle.Handle.Get].
 func Build(build func(context.Context, *Tracker) (*grpc.Server, error), opts ...Option) *Server {
 	return BuildCustom(build, opts...)
@@ -166,7 +165,7 @@ func configure(opts []Option) *Server {
 // changes and registers nothing, so there is no health service and the guarantees
 // are only those of [grpc.Server.GracefulStop] and Stop: the accept queue is
 // reset, a silent client holds up the drain and the cut, cut calls are named only
-// with a [Tracker], and the server's death goes unseen.
+// if it came from [NewServer], and the server's death goes unseen.
 func Adopt(srv *grpc.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
 	s.adapter.Serve = nil

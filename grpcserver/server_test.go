@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	grpchealth "google.golang.org/grpc/health"
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/lastcall/lastcall/grpcserver"
@@ -40,8 +38,8 @@ var waysIn = map[string]func(*testing.T, *service) (lifecycle.Server, func() *gr
 		s := grpcserver.New(svc.on(grpc.NewServer(tracker.ServerOptions()...)), &tracker, grpcserver.Address("127.0.0.1:0"))
 		return s, func() *grpc.ClientConn { return dial(t, s.Addr().String()) }
 	},
-	"ready-made without": func(t *testing.T, svc *service) (lifecycle.Server, func() *grpc.ClientConn) {
-		s := grpcserver.New(svc.on(grpc.NewServer()), grpcserver.Address("127.0.0.1:0"))
+	"ready-made": func(t *testing.T, svc *service) (lifecycle.Server, func() *grpc.ClientConn) {
+		s := grpcserver.New(svc.on(grpcserver.NewServer()), grpcserver.Address("127.0.0.1:0"))
 		return s, func() *grpc.ClientConn { return dial(t, s.Addr().String()) }
 	},
 	"unix": func(t *testing.T, svc *service) (lifecycle.Server, func() *grpc.ClientConn) {
@@ -94,22 +92,24 @@ func TestEveryWayInDrainsAndCuts(t *testing.T) {
 	}
 }
 
+type standIn struct{ *grpc.Server }
+
 func TestStartErrors(t *testing.T) {
 	free := grpcserver.Address("127.0.0.1:0")
-	stopped, ownHealth := grpc.NewServer(), grpc.NewServer()
+	stopped := grpcserver.NewServer()
 	stopped.Stop()
-	healthpb.RegisterHealthServer(ownHealth, grpchealth.NewServer())
 	used := new(grpcserver.Tracker)
 	start(t, grpcserver.New(used.NewServer(), used))
 	foreign := newApp().OnClose("foreign", nil)
 	for want, server := range map[string]*grpcserver.Server{
-		"got nil":            grpcserver.Build(nil, free),
-		"no address":         grpcserver.New(grpc.NewServer()),
-		"has been stopped":   grpcserver.New(stopped, free),
-		"another server":     grpcserver.New(grpc.NewServer(), used, free),
-		"has its own":        grpcserver.New(ownHealth, free, grpcserver.ServiceHealth("x")),
-		"always follows":     grpcserver.New(grpc.NewServer(), free, grpcserver.ServiceHealth("liveness")),
-		"is not in this app": grpcserver.New(grpc.NewServer(), free, grpcserver.ServiceHealth("x", foreign)),
+		"got nil":          grpcserver.Build(nil, free),
+		"no address":       grpcserver.New(grpcserver.NewServer()),
+		"has been stopped": grpcserver.New(stopped, free),
+		"another server":   grpcserver.New(used.NewServer(), free),
+		"grpcserver.NewServer(opts...) in place of": grpcserver.New(grpc.NewServer(), used, free),
+		"that BuildCustom gives":                    grpcserver.BuildCustom(func(context.Context, *grpcserver.Tracker) (standIn, error) { return standIn{grpc.NewServer()}, nil }, free),
+		"always follows":                            grpcserver.New(grpcserver.NewServer(), free, grpcserver.ServiceHealth("liveness")),
+		"is not in this app":                        grpcserver.New(grpcserver.NewServer(), free, grpcserver.ServiceHealth("x", foreign)),
 	} {
 		app := newApp()
 		lifecycle.Add(app, "grpc", server)
@@ -117,7 +117,6 @@ func TestStartErrors(t *testing.T) {
 			t.Errorf("Start: %v; want %q", err, want)
 		}
 	}
-	start(t, grpcserver.New(ownHealth)) // Registering ours too would be fatal.
 }
 
 func TestHandlerErrors(t *testing.T) {
@@ -129,7 +128,7 @@ func TestHandlerErrors(t *testing.T) {
 }
 
 func TestStopFromOutsideIsADeath(t *testing.T) {
-	srv := grpc.NewServer()
+	srv := grpcserver.NewServer()
 	app, h := start(t, grpcserver.New(srv))
 	srv.Stop()
 	<-app.Stopping().Done()

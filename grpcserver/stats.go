@@ -21,10 +21,10 @@ type calls struct {
 	goneAway chan struct{} // closed as the clients are told to go away
 }
 
-func newCalls(host *lifecycle.Host, followsHandshakes bool) *calls {
+func newCalls(host *lifecycle.Host) *calls {
 	return &calls{
 		host: host, stopping: host.App().Stopping(), goneAway: make(chan struct{}),
-		conns: &conns{blind: !followsHandshakes, greeting: make(map[net.Addr]greeting), established: make(map[*conn]struct{})},
+		conns: &conns{greeting: make(map[net.Addr]greeting), established: make(map[*conn]struct{})},
 	}
 }
 
@@ -32,6 +32,7 @@ func newCalls(host *lifecycle.Host, followsHandshakes bool) *calls {
 type call struct {
 	context.Context
 	task    lifecycle.Task
+	tracker *Tracker
 	host    *lifecycle.Host
 	calls   *calls // nil if it came through an HTTP server, whose task it then is
 	gate    *gate  // nil unless it did
@@ -62,6 +63,9 @@ func callOf(ctx context.Context) *call {
 type statsHandler Tracker
 
 func (h *statsHandler) TagConn(ctx context.Context, info *stats.ConnTagInfo) context.Context {
+	if q, ok := ctx.Value(inquiryKey{}).(*inquiry); ok {
+		q.answer((*Tracker)(h))
+	}
 	if cs := h.target.Load(); cs != nil {
 		if c := cs.conns.establish(info.LocalAddr); c != nil {
 			return context.WithValue(ctx, connKey{}, c)
@@ -80,7 +84,7 @@ func (h *statsHandler) HandleConn(ctx context.Context, event stats.ConnStats) {
 
 func (h *statsHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
 	growStack()
-	c := &call{calls: h.target.Load()}
+	c := &call{tracker: (*Tracker)(h), calls: h.target.Load()}
 	if c.calls != nil {
 		c.host = c.calls.host
 		c.conn, _ = ctx.Value(connKey{}).(*conn)

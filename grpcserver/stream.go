@@ -9,14 +9,16 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // EndAtDrain returns an interceptor that ends streams when their server begins to
 // drain, so that their clients get UNAVAILABLE and move on. Give it to
-// [grpc.ChainStreamInterceptor] on a server that has a [Tracker]. It applies to the
+// [grpc.ChainStreamInterceptor] on a server from [NewServer]. It applies to the
 // given full method names, such as "/pkg.Service/Watch", or with none to all.
 //
 // At the drain the stream's context ends and Recv fails, even if it is blocked.
@@ -39,13 +41,13 @@ func EndAtDrain(methods ...string) grpc.StreamServerInterceptor {
 // neverEnds reports whether method is a stream of one of grpc-go's own services, which a client may
 // keep open for as long as it likes.
 func neverEnds(method string) bool {
-	return strings.HasPrefix(method, "/grpc.reflection.") || method == "/grpc.health.v1.Health/Watch" ||
+	return strings.HasPrefix(method, "/grpc.reflection.") || method == healthpb.Health_Watch_FullMethodName ||
 		method == "/xds.service.orca.v3.OpenRcaService/StreamCoreMetrics"
 }
 
 func endAtDrain(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if _, ours := srv.(*healthService); ours {
-		return handler(srv, ss) // It ends by itself, after its last word.
+	if c := callOf(ss.Context()); c != nil && c.tracker.health.Load() != nil && info.FullMethod == healthpb.Health_Watch_FullMethodName {
+		return handler(srv, ss) // It ends by itself, after its last message.
 	}
 	s := &drainingStream{ss, lifecycle.UntilDrain(ss.Context()), info}
 	err := handler(srv, s)
@@ -113,7 +115,7 @@ func (s *drainingStream) receive(m any, received chan<- func() error, left <-cha
 		case received <- result:
 		case <-left:
 			if host := lifecycle.HostOf(s.ctx); panicked != nil && host != nil {
-				host.Warn(fmt.Errorf("panic in RecvMsg of %s, after the drain had ended it: %v", s.info.FullMethod, panicked))
+				host.Warn(warning.New(panicMessage, fmt.Errorf("panic in RecvMsg of %s, after the drain had ended it: %v", s.info.FullMethod, panicked)))
 			}
 		}
 	}()

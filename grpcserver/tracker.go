@@ -2,24 +2,35 @@ package grpcserver
 
 import (
 	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"runtime"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
-// A Tracker follows the calls of one [grpc.Server], so that the drain can name
-// them and their contexts belong to the server's part. It must be there when the
-// server is made, since grpc-go takes no options later. The zero value is
-// ready to use.
+// NewServer takes the place of [grpc.NewServer], and has the same options. It makes a server whose
+// calls the drain can follow, which grpc-go allows only as a server is made.
 //
-// When a call is cut, [context.Cause] of the context that its handler was given
-// is lifecycle.ErrCut. Contexts derived from it with a timeout or a cancel
-// function report only [context.Canceled].
+// A handler or chained interceptor that panics fails its own call with INTERNAL, its stack is logged,
+// and the server goes on, as in net/http. Prefer [grpc.ChainUnaryInterceptor] and
+// [grpc.ChainStreamInterceptor] to the forms without Chain, which grpc-go runs ahead of this package's
+// own. A call that is stuck in one of those is named without its stack, a panic in one is not
+// recovered, and one that recovers panics itself sees only the INTERNAL.
+//
+// When a call is cut, [context.Cause] of the context that its handler was given is lifecycle.ErrCut.
+// Contexts derived from it with a timeout or a cancel function report only [context.Canceled].
+func NewServer(opts ...grpc.ServerOption) *grpc.Server { return new(Tracker).NewServer(opts...) }
+
+// A Tracker follows the calls of one server. Most programs call [NewServer] and never see one. It is
+// for a framework that makes the server itself, and takes [Tracker.ServerOptions]. The zero value is
+// ready to use.
 type Tracker struct {
 	installed atomic.Bool
 	target    atomic.Pointer[calls]
+	health    atomic.Pointer[healthService]
 }
 
 func (t *Tracker) apply(s *Server) {
@@ -33,48 +44,70 @@ func (t *Tracker) NewServer(opts ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(t.ServerOptions(opts...)...)
 }
 
-// ServerOptions returns the tracker's stats handler and interceptors followed by opts, for code
-// that calls [grpc.NewServer] itself. A call is followed from its header to its status, whichever
-// interceptors it passes through. But one that is stuck inside [grpc.UnaryInterceptor] or
-// [grpc.StreamInterceptor] is named without its stack, so prefer the Chain options.
+// ServerOptions returns the tracker's stats handler and interceptors followed by opts. A server that
+// is made with them is the same as one from [NewServer].
 func (t *Tracker) ServerOptions(opts ...grpc.ServerOption) []grpc.ServerOption {
 	t.installed.Store(true)
 	return append([]grpc.ServerOption{
-		grpc.StatsHandler((*statsHandler)(t)), grpc.ChainUnaryInterceptor(interceptUnary), grpc.ChainStreamInterceptor(interceptStream),
+		grpc.StatsHandler((*statsHandler)(t)), grpc.ChainUnaryInterceptor(t.interceptUnary), grpc.ChainStreamInterceptor(t.interceptStream),
 	}, opts...)
 }
 
-func interceptUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-	if !run(ctx, func() { resp, err = handler(ctx, req) }) {
-		return nil, errStopping()
+var errNotFollowed = errors.New("the drain cannot follow this gRPC server: make it with grpcserver.NewServer(opts...) in place of " +
+	"grpc.NewServer(opts...), or give the framework that makes it new(grpcserver.Tracker).ServerOptions()")
+
+// trackerOf returns the tracker that srv was made with.
+func (s *Server) trackerOf(srv server) (*Tracker, error) {
+	if direct, ok := srv.(*grpc.Server); ok {
+		return askForTracker(direct)
 	}
-	return resp, err
+	if !s.tracker.installed.Load() {
+		return nil, errors.New("the drain cannot follow this gRPC server: make it with the ServerOptions of the Tracker that BuildCustom gives")
+	}
+	return s.tracker, nil
 }
 
-func interceptStream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	handle := func() { err = handler(srv, ss) }
-	if neverEnds(info.FullMethod) && callOf(ss.Context()) != nil {
-		handle = func() { err = endAtDrain(srv, ss, info, handler) }
+// askForTracker opens a connection to srv in memory, whose context asks the stats handler to name
+// itself. A server shows none of its options, and a service registered as a marker would be listed by
+// reflection. The request has no method, so no handler or interceptor runs.
+func askForTracker(srv *grpc.Server) (*Tracker, error) {
+	q := &inquiry{header: make(http.Header)}
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), inquiryKey{}, q))
+	defer cancel()
+	request := &http.Request{
+		Method: http.MethodPost, ProtoMajor: 2, URL: new(url.URL), Body: http.NoBody,
+		Header: http.Header{"Content-Type": {"application/grpc"}},
 	}
-	if !run(ss.Context(), handle) {
-		return errStopping()
-	}
-	return err
-}
-
-func errStopping() error { return status.Error(codes.Unavailable, "the server is shutting down") }
-
-// run runs a handler. It reports false if it was too late for that, or if the call
-// was cut, whatever the handler made of it.
-func run(ctx context.Context, handle func()) bool {
-	c := callOf(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		srv.ServeHTTP(q, request.WithContext(ctx))
+	}()
+	<-done
 	switch {
-	case c == nil:
-		handle()
-		return true
-	case !c.begun:
-		return false
+	case q.tracker != nil:
+		return q.tracker, nil
+	case len(q.header) == 0: // Any server that has not been stopped answers.
+		return nil, grpc.ErrServerStopped
 	}
-	c.task.Run(handle)
-	return c.host.Cut().Err() == nil
+	return nil, errNotFollowed
+}
+
+// An inquiry is the response to the request of askForTracker.
+type inquiry struct {
+	header  http.Header
+	tracker *Tracker
+}
+
+type inquiryKey struct{}
+
+func (q *inquiry) Header() http.Header       { return q.header }
+func (*inquiry) Write(p []byte) (int, error) { return len(p), nil }
+func (*inquiry) WriteHeader(int)             {}
+func (*inquiry) Flush()                      {}
+
+// answer ends the inquiry's goroutine, so that the program's own stats handlers count no connection.
+func (q *inquiry) answer(t *Tracker) {
+	q.tracker = t
+	runtime.Goexit()
 }

@@ -22,14 +22,14 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	calls := new(grpcserver.Tracker) // Its NewServer stands in for grpc.NewServer.
-	newApp(db, &http.Server{Addr: "127.0.0.1:8080", Handler: clock(db)}, calls.NewServer(), calls).Main()
+	rpc := grpcserver.NewServer() // It stands in for grpc.NewServer.
+	newApp(db, &http.Server{Addr: "127.0.0.1:8080", Handler: clock(db)}, rpc).Main()
 }
 
-func newApp(db *sql.DB, web *http.Server, rpc *grpc.Server, calls *grpcserver.Tracker) *lifecycle.App {
+func newApp(db *sql.DB, web *http.Server, rpc *grpc.Server) *lifecycle.App {
 	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.New(web))
-	lifecycle.Add(app, "grpc", grpcserver.New(rpc, calls, grpcserver.Address("127.0.0.1:9090")))
+	lifecycle.Add(app, "grpc", grpcserver.New(rpc, grpcserver.Address("127.0.0.1:9090")))
 	lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: "127.0.0.1:8081", Handler: health.Probes(app)}))
 	app.OnClose("db", func(context.Context) error { return db.Close() })
 	return app

@@ -14,8 +14,7 @@ func TestServesThenClosesThePool(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	calls := new(grpcserver.Tracker)
-	h := lifecycletest.Start(t, newApp(db, &http.Server{Handler: clock(db)}, calls.NewServer(), calls))
+	h := lifecycletest.Start(t, newApp(db, &http.Server{Handler: clock(db)}, grpcserver.NewServer()))
 	for _, url := range []string{h.Addr("web"), h.Addr("admin") + "/readyz"} {
 		resp, err := http.Get("http://" + url)
 		if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK {

@@ -24,7 +24,7 @@ func newApp() *lifecycle.App {
 	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.PlatformLimit(10*time.Second),
 		lifecycle.GracePeriod(6*time.Second), lifecycle.Timeout(lifecycle.PhaseClose, time.Second), lifecycle.Timeout(lifecycle.PhaseFlush, time.Second))
 	lifecycle.Add(app, "web", httpserver.Build(func(ctx context.Context) (*http.Server, error) {
-		rpc := new(grpcserver.Tracker).NewServer(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain()))
+		rpc := grpcserver.NewServer(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain()))
 		reflection.Register(rpc) // Your services go here.
 		both, err := grpcserver.Handler(ctx, rpc, health.Probes(app))
 

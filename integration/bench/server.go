@@ -71,11 +71,10 @@ func serve(mode string, at addresses, opts []grpc.ServerOption) {
 // newApp also returns a function that gives the addresses once the app has started.
 func newApp(at addresses, opts ...grpc.ServerOption) (*lifecycle.App, func() addresses) {
 	handlers := service{untilStop: lifecycle.UntilDrain}
-	tracker := new(grpcserver.Tracker)
-	rpc := tracker.NewServer(opts...)
+	rpc := grpcserver.NewServer(opts...)
 	testpb.RegisterTestServiceServer(rpc, handlers)
 	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)))
-	h, g := httpserver.New(newWeb(at.HTTP, handlers)), grpcserver.New(rpc, tracker, grpcserver.Address(at.GRPC))
+	h, g := httpserver.New(newWeb(at.HTTP, handlers)), grpcserver.New(rpc, grpcserver.Address(at.GRPC))
 	lifecycle.Add(app, "http", h)
 	lifecycle.Add(app, "grpc", g)
 	return app, func() addresses { return addresses{h.Addr().String(), g.Addr().String()} }

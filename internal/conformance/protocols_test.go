@@ -85,7 +85,7 @@ func (p protocol) server(config *tls.Config, h handler) lifecycle.Server {
 		srv.Protocols.SetHTTP2(true)
 		srv.Protocols.SetUnencryptedHTTP2(true)
 		if p.onePort {
-			rpc := new(grpcserver.Tracker).NewServer()
+			rpc := grpcserver.NewServer()
 			testpb.RegisterTestServiceServer(rpc, service{handle: h})
 			srv.Handler, err = grpcserver.Handler(ctx, rpc, h)
 		}

@@ -34,10 +34,9 @@ func main() {
 }
 
 func newRPC(_ context.Context, calls *grpcserver.Tracker) (*grpc.Server, error) {
-	// CustomHealth leaves out the health service of Kratos, which would stay SERVING through a stop.
 	// Kratos learns its Endpoint only by binding the port itself, and a stream panics without one.
 	endpoint := &url.URL{Scheme: "grpc", Host: demo.Addr("GRPC_ADDR", 9090)}
-	rpc := kgrpc.NewServer(kgrpc.CustomHealth(), kgrpc.Endpoint(endpoint), kgrpc.Options(calls.ServerOptions()...))
+	rpc := kgrpc.NewServer(kgrpc.Endpoint(endpoint), kgrpc.Options(calls.ServerOptions()...))
 	// Register your services on rpc here.
 	return rpc.Server, nil
 }
