@@ -140,10 +140,7 @@ func (a *App) Draining() context.Context { return a.phases.draining.Context }
 // pre-stop delay, the grace period, the force, close and flush limits and, once there is an
 // announcement, the limit on withdrawing it. After an upgrade in place, that time counts from
 // the end of the hold on idle connections.
-func (a *App) MaxShutdown() time.Duration {
-	plan, _, _ := a.config.Fit(a.graph.has(kindAnnouncement))
-	return plan.Total()
-}
+func (a *App) MaxShutdown() time.Duration { return a.phases.makePlan().Total() }
 
 // Snapshot returns the present state. It runs no checks. To hear of changes, see
 // [App.Watch] and [App.Observe].

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 	"time"
 )
@@ -76,36 +77,38 @@ func TestPlatformLimit(t *testing.T) {
 	if got := New().MaxShutdown(); got != 18*time.Second {
 		t.Errorf("default MaxShutdown = %v", got)
 	}
-	for limit, grace := range map[time.Duration]time.Duration{30 * time.Second: 10 * time.Second, 10 * time.Second: 1500 * time.Millisecond} {
+	for limit, grace := range map[time.Duration]time.Duration{30 * time.Second: 10 * time.Second, 10 * time.Second: 6830 * time.Millisecond} {
 		bubble(t, func(t *testing.T, r *rig) {
 			r.server(&fakeServer{name: "api", drain: r.hang})
 			r.pool("db", succeed, r.hang)
 			r.mustStart()
-			report := r.Shutdown()
+			r.Shutdown()
 			r.wantAt("cut api", grace)
-			r.wantNow(grace + 6*time.Second) // The closer kept its time.
-			warned := !report.Failures[0].Fatal
-			if r.MaxShutdown() != grace+8*time.Second || warned != (grace < 10*time.Second) {
-				t.Errorf("limit %v: MaxShutdown %v:\n%v", limit, r.MaxShutdown(), report)
+			r.wantNow(r.MaxShutdown() - r.config.Flush) // The closer kept its time.
+			if r.MaxShutdown() >= limit {
+				t.Errorf("under %v, MaxShutdown is %v", limit, r.MaxShutdown())
 			}
 		}, PlatformLimit(limit))
 	}
 	bubble(t, func(t *testing.T, r *rig) {
 		wantText(t, fmt.Sprint(r.Start(t.Context())), "LASTCALL_PLATFORM_LIMIT", "less than 1s of grace")
-	}, PlatformLimit(10*time.Second), PreStopDelay(time.Second))
+	}, PlatformLimit(10*time.Second), PreStopDelay(9*time.Second))
 }
 
-func TestVariableWithoutFromEnvIsWarnedOfOnce(t *testing.T) {
+func TestVariablesSetWhatTheCodeLeavesUnset(t *testing.T) {
 	t.Setenv("LASTCALL_GRACE_PERIOD", "30s")
 	t.Setenv("LASTCALL_PRE_STOP_DELAY", "5s")
-	t.Setenv("LASTCALL_FORCE_TIMEOUT", " ")
+	t.Setenv("LASTCALL_FORCE_TIMEOUT", "2s")
 	bubble(t, func(t *testing.T, r *rig) {
+		r.server(&fakeServer{name: "api", drain: works(time.Hour)})
 		r.mustStart()
-		if report := r.Shutdown(); len(report.Failures) != 1 {
-			t.Errorf("%v", report)
+		report := r.Shutdown()
+		r.wantAt("cut api", 8*time.Second)
+		wantText(t, report.String(), "LASTCALL_GRACE_PERIOD is ignored", "lifecycle.FromEnv")
+		if strings.Contains(report.String(), "LASTCALL_FORCE_TIMEOUT") {
+			t.Errorf("a variable that agrees with the code got a warning:\n%v", report)
 		}
-		wantText(t, r.Shutdown().String(), "sets LASTCALL_PRE_STOP_DELAY, LASTCALL_GRACE_PERIOD, which", "lifecycle.FromEnv")
-	})
+	}, GracePeriod(3*time.Second), Timeout(PhaseForce, 2*time.Second))
 }
 
 func TestNoTimeForClosersIsRefused(t *testing.T) {

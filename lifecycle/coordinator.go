@@ -14,6 +14,7 @@ import (
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/settings"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // The coordinator takes an app through its phases, top to bottom, on one goroutine.
@@ -42,6 +43,8 @@ func (c *coordinator) launch(ctx context.Context) {
 	if !c.graph.freeze() {
 		return
 	}
+	c.plan = c.makePlan()
+	c.config.Limits = c.plan.Limits
 	c.journal.startDelivery(len(c.graph.parts), func(err error) { c.health.warn("", err) })
 	go func() {
 		defer close(c.done)
@@ -49,6 +52,19 @@ func (c *coordinator) launch(ctx context.Context) {
 		starter.followUntil(func() bool { return false }) // Optional parts may still be retrying.
 		c.shutdown()
 	}()
+}
+
+// makePlan fits the limits to the parts that have been added so far.
+func (c *coordinator) makePlan() settings.Plan {
+	c.graph.mu.Lock()
+	defer c.graph.mu.Unlock()
+	needs := settings.Needs{Flush: len(c.flushHooks) > 0}
+	for _, p := range c.graph.parts {
+		needs.Withdraw = needs.Withdraw || p.kind == kindAnnouncement
+		needs.Delay = needs.Delay || p.takesTraffic()
+		needs.Close = needs.Close || p.closes
+	}
+	return c.config.resolved.Plan(needs)
 }
 
 func (c *coordinator) wait() *Report {
@@ -101,27 +117,11 @@ func (c *coordinator) validate() (valid bool) {
 			refusals = append(refusals, Failure{Part: part, Phase: PhaseStartup, Err: err, Fatal: true})
 		}
 	}
-	for _, err := range c.graph.refusals {
+	for _, err := range slices.Concat(c.graph.refusals, c.plan.Faults) {
 		refuse("", err)
 	}
-	plan, warnings, unfit := c.config.Fit(c.graph.has(kindAnnouncement))
-	c.plan = plan
-	refuse("", unfit)
 	if c.graph.has(kindReload) && slices.Contains(c.config.signals, os.Signal(syscall.SIGHUP)) {
 		refuse("", errors.New("SIGHUP cannot both stop the app (Signals) and reload it (OnReload)"))
-	}
-	if plan.Close == 0 {
-		err := fmt.Errorf("%s leaves no time for any closer: want a duration above zero, such as 5s", c.config.Describe(&c.config.Close))
-		if slices.ContainsFunc(c.graph.parts, func(p *part) bool { return p.close != nil }) {
-			// The default comes back, so that what is open already can still be closed.
-			refuse("", err)
-			c.plan.Close = settings.Defaults().Close
-		} else {
-			warnings = append(warnings, err)
-		}
-	}
-	if plan.Flush == 0 && len(c.flushHooks) > 0 {
-		warnings = append(warnings, fmt.Errorf("%s leaves no time for the functions given to OnFlush", c.config.Describe(&c.config.Flush)))
 	}
 	c.graph.validate(refuse)
 	c.admitTest(refuse)
@@ -133,8 +133,11 @@ func (c *coordinator) validate() (valid bool) {
 		c.health.stop(reasonFailure, refusals[0].located())
 		return false
 	}
-	for _, warning := range append(settings.Ignored(c.config.fromEnv), warnings...) {
-		c.health.warn("", warning)
+	for _, err := range c.config.resolved.Ignored {
+		c.health.warn("", warning.New("variable ignored", err))
+	}
+	for _, err := range c.plan.Warnings {
+		c.health.warn("", err)
 	}
 	return true
 }

@@ -54,7 +54,7 @@ func TestCloserThatReturnsAfterItsContextIsHeard(t *testing.T) {
 		if len(report.Failures) != 1 || time.Since(r.epoch) > 5*time.Second {
 			t.Errorf("after %v:\n%v", time.Since(r.epoch), report)
 		}
-	})
+	}, Timeout(PhaseClose, 5*time.Second))
 }
 
 func TestReloadHookThatHangsIsReportedAtItsLimit(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,12 @@ func TestMain(m *testing.M) {
 	// Defaults that keep the property test repeatable and quick. Flags override them.
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1500", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	// The tests must mean the same wherever they run.
+	for name, value := range map[string]string{"LASTCALL_PLATFORM": "off", "INVOCATION_ID": "", "NOTIFY_SOCKET": ""} {
+		if err := os.Setenv(name, value); err != nil {
 			panic(err)
 		}
 	}

@@ -9,12 +9,16 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/known"
+	"github.com/lastcall/lastcall/internal/platform"
 	"github.com/lastcall/lastcall/internal/settings"
 )
 
 // A config is what the options say about an app.
 type config struct {
+	// The options write to Limits. New then fills in the defaults, and the start fits them to the platform.
 	settings.Limits
+	resolved settings.Settings // It never changes after New.
+
 	fromEnv            bool
 	signals            []os.Signal
 	ignoreRepeatedTERM bool
@@ -26,27 +30,41 @@ type config struct {
 }
 
 func newConfig(opts []Option) *config {
-	c := &config{Limits: settings.Defaults(), signals: []os.Signal{syscall.SIGTERM, os.Interrupt}}
+	c := &config{Limits: settings.Unset(), signals: []os.Signal{syscall.SIGTERM, os.Interrupt}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(c)
 		}
 	}
-	c.faults = append(c.faults, c.Resolve(c.fromEnv)...)
+	process := platform.This()
+	c.resolved = settings.Resolve(c.Limits, c.fromEnv, process.Guess())
+	c.Limits = c.resolved.Limits
+	c.faults = append(c.faults, c.resolved.Faults...)
+	if c.resolved.Where.Name != "" || process.RepeatsSIGTERM() {
+		c.ignoreRepeatedTERM = true
+	}
 	return c
 }
 
 // An Option configures an [App]. Time limits run from zero to 24 hours, and zero
 // means no time at all, never a default or no limit.
+//
+// A limit that no option sets comes from its variable, which [FromEnv] lists, or else is a default
+// that fits the platform: Kubernetes, Cloud Run, Fly.io, Nomad, ECS, Heroku or Docker. The platform
+// is guessed from the environment. The variable LASTCALL_PLATFORM names it instead, or with "off"
+// turns the guess off. [App.Plan] shows the result.
 type Option struct{ apply func(*config) }
 
 // PreStopDelay is how long the app keeps serving after it has stopped being
-// ready, so that balancers can notice. The default is zero.
+// ready, so that balancers can notice. The default is zero, except that in Kubernetes an
+// app with a server has a delay of at least 5 seconds that follows traffic. Set alone, this
+// makes the delay a fixed one.
 func PreStopDelay(d time.Duration) Option { return Option{func(c *config) { c.Delay = d }} }
 
 // PreStopQuiet makes the pre-stop delay follow traffic. It lasts at least [PreStopDelay],
 // then until no request has arrived for quiet, counted from the start of the shutdown at the
-// earliest, and never longer than maximum. Both zero, the default, turns that off.
+// earliest, and never longer than maximum. Both zero turns that off, which is the default
+// outside Kubernetes.
 //
 // Probes and scrapes are not traffic: those on the usual paths, those from well-known
 // checkers, and all requests to a [StopLast] server. [ProbePaths] and [ProbeAgents] add more.
@@ -81,7 +99,8 @@ func ProbeAgents(prefixes ...string) Option {
 func EndStreamsOver(d time.Duration) Option { return Option{func(c *config) { c.StreamsOver = d }} }
 
 // GracePeriod is how long all servers and workers together have to finish their
-// work. The default is 10 seconds.
+// work. The default is 10 seconds, or less under a small platform limit, and also whatever
+// time a delay that follows traffic has left unused.
 func GracePeriod(d time.Duration) Option { return Option{func(c *config) { c.Grace = d }} }
 
 // Timeout limits one of the other phases:
@@ -90,12 +109,14 @@ func GracePeriod(d time.Duration) Option { return Option{func(c *config) { c.Gra
 //   - PhaseWithdraw, 2 seconds and never zero: withdrawing announcements, and releasing a lease.
 //   - PhaseForce, one second: how long work that was cut has to return before it is
 //     abandoned. Parts that must stop after it get equal shares.
-//   - PhaseClose, 5 seconds: all closers together. Each may use what remains, less a
+//   - PhaseClose, 5 seconds: all closers together. Unless it is set, they also get the time
+//     that the drain left unused, until a second signal. Each may use what remains, less a
 //     reserve for each later one: 500 ms, or an equal share of half the limit if that
 //     is less. A closer's context ends up to 100 ms before its time does, so that it can
 //     return an error. An app that has a closer refuses a limit of zero.
 //   - PhaseFlush, 2 seconds: logs, telemetry and other observers at the end.
 //
+// Under a small platform limit the last four defaults shrink in proportion.
 // For PhasePreStop and PhaseDrain it is [PreStopDelay] and [GracePeriod].
 func Timeout(phase Phase, d time.Duration) Option {
 	return Option{func(c *config) {
@@ -118,13 +139,14 @@ func CheckTiming(interval, timeout time.Duration) Option {
 }
 
 // PlatformLimit says how long the platform waits between asking the process to
-// stop and killing it. If the shutdown could end less than 500 ms before that, the
-// app shortens the maximum of [PreStopQuiet], then the grace period, and warns.
-// It refuses to start if less than one second of grace would be left.
+// stop and killing it, where that is not its default. The defaults shrink so that the shutdown
+// ends 500 ms before the limit. If that is not enough, the app shortens the maximum of
+// [PreStopQuiet], then the grace period, and warns. It refuses to start if less than one second
+// of grace would be left. A limit that was only guessed does neither.
 func PlatformLimit(d time.Duration) Option { return Option{func(c *config) { c.Platform = d }} }
 
-// FromEnv lets the environment override the time limits, wherever this option
-// stands among the others. The variables are
+// FromEnv lets the environment override the time limits that options set, wherever this option
+// stands among them. Without it, a variable sets only a limit that no option does. The variables are
 // LASTCALL_START_TIMEOUT, LASTCALL_WITHDRAW_TIMEOUT, LASTCALL_PRE_STOP_DELAY,
 // LASTCALL_PRE_STOP_QUIET, LASTCALL_PRE_STOP_MAX, LASTCALL_GRACE_PERIOD, LASTCALL_END_STREAMS_OVER,
 // LASTCALL_FORCE_TIMEOUT, LASTCALL_CLOSE_TIMEOUT, LASTCALL_FLUSH_TIMEOUT,
@@ -132,7 +154,7 @@ func PlatformLimit(d time.Duration) Option { return Option{func(c *config) { c.P
 //
 // A value is a duration with a unit, such as 15s. The three for the pre-stop delay, and those
 // for streams and the platform, may also be "off" or "none". An empty value is ignored, and any
-// other LASTCALL_ variable gets a warning. So do these variables in a program without FromEnv.
+// other LASTCALL_ variable gets a warning. So does one that an option overrules.
 func FromEnv() Option { return Option{func(c *config) { c.fromEnv = true }} }
 
 // Signals replaces the signals that [App.Main] and [App.Run] stop on, which are
@@ -141,8 +163,9 @@ func Signals(signals ...os.Signal) Option {
 	return Option{func(c *config) { c.signals = slices.Clone(signals) }}
 }
 
-// IgnoreRepeatedSIGTERM keeps SIGTERM from counting as a second or third signal,
-// for platforms such as Heroku and frameworks such as go-zero that send it more than once.
+// IgnoreRepeatedSIGTERM keeps SIGTERM from counting as a second or third signal, for a supervisor
+// that sends it more than once. That is the default on a known platform, under systemd and in a
+// program that links go-zero.
 func IgnoreRepeatedSIGTERM() Option { return Option{func(c *config) { c.ignoreRepeatedTERM = true }} }
 
 // Logger sets where the app logs. The default is [slog.Default]. The shutdown does

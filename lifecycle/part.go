@@ -87,17 +87,6 @@ func Open[T any](app *App, name string, open func(context.Context) (T, error), c
 	return h
 }
 
-// OnClose adds the closer of something that is open already. It is called once,
-// after the drain, even if the app never started. Unlike deferred calls, closers run
-// in the order added, except that a part closes before those it names in [After].
-func (a *App) OnClose(name string, close func(context.Context) error, opts ...PartOption) Part {
-	p := a.newPart(name, kindResource, close != nil, opts)
-	p.open, p.close = func(context.Context) error { return nil }, close
-	p.opened.Store(true)
-	replaceable(p, func(standIn call.Func) { p.close = standIn })
-	return a.add(p)
-}
-
 // A Handle is a [Part] that has a value.
 type Handle[T any] struct {
 	Part
@@ -132,7 +121,7 @@ func (h *Handle[T]) Get(ctx context.Context) T {
 		}
 		panic(fmt.Errorf("lifecycle: %s was read, and has no value from lifecycletest.Give", h.label()))
 	}
-	if !h.part.opened.Load() { // Only a closer given to OnClose can run without its dependency.
+	if !h.part.opened.Load() { // Only a closer given to Defer or OnClose can run without its dependency.
 		panic(fmt.Errorf("lifecycle: %q reads %q, which did not start", reader.name, h.Name()))
 	}
 	return h.value
@@ -180,6 +169,8 @@ type part struct {
 	links
 	faults      []error // These are the mistakes in how it was added.
 	open, close call.Func
+	deferred    bool                    // It closes as a deferred call would.
+	closes      bool                    // It was added with a closer, which a test may replace.
 	replace     func(standIn any) error // It puts a test's stand-in in the place of the part's value or function.
 	server      Server                  // It is nil for a resource, which needs no turn to stop.
 
@@ -223,6 +214,7 @@ func replaceable[T any](p *part, use func(T)) {
 }
 
 func (a *App) add(p *part) Part {
+	p.closes = p.close != nil
 	a.graph.change(func() {
 		a.graph.addLocked(p)
 		a.health.include(p)
@@ -233,6 +225,9 @@ func (a *App) add(p *part) Part {
 func (p *part) Name() string        { return p.name }
 func (p *part) SetHealth(err error) { p.health.update(p, func(c *condition) { c.pushed = err }) }
 func (p *part) node() *part         { return p }
+
+// takesTraffic reports whether the part is a server that a balancer may send requests to.
+func (p *part) takesTraffic() bool { return p.traits.serves && !p.last }
 
 func (p *part) refuse(err error) { p.faults = append(p.faults, err) }
 

@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
-
-// closeReserve is the time kept back for each closer that has yet to run.
-const closeReserve = 500 * time.Millisecond
 
 // shutdown takes the app through the phases of its one shutdown.
 func (c *coordinator) shutdown() {
@@ -26,31 +25,33 @@ func (c *coordinator) shutdown() {
 	plan.Grace = max(plan.Grace-c.handover.awaitTakeOver(plan.Grace/2), 0)
 	s := newStopper(c.graph.parts, c.health, c.draining, newBudget(plan, hold, c.health))
 
-	c.preStop(s)
+	if unused := c.preStop(s); plan.GraceGrows {
+		s.budget.plan.Grace += unused
+	}
 	c.drain(s)
 	c.force(s)
 	c.checkFinished()
-	c.close(s.abandoned)
+	c.close(s.abandoned, s.budget.spare())
 
 	root.end(Step{})
 	c.flush()
 }
 
-// preStop keeps serving while balancers catch up. An app that never started has had
-// no traffic to move away, and one that was replaced has a successor on its sockets.
-func (c *coordinator) preStop(s *stopper) {
+// preStop keeps serving while balancers catch up, and returns how much of the longest delay it
+// has left unused. An app that never started has had no traffic to move away, and one that was
+// replaced has a successor on its sockets.
+func (c *coordinator) preStop(s *stopper) (unused time.Duration) {
 	if now := c.health.now(); !now.hadTraffic() || now.replaced() {
-		return
+		return 0
 	}
-	defer c.beginPhase(StepBegan{Phase: PhasePreStop, Limit: c.plan.Withdraw + c.plan.LongestDelay})(Step{})
+	defer c.beginPhase(StepBegan{Phase: PhasePreStop, Limit: c.plan.PreStop()})(Step{})
 	for _, a := range c.handover.announcements {
 		if a.part.opened.Load() {
 			s.waitFor(a.done)
 		}
 	}
-	// A program that runs once is behind no balancer, unless it has a server besides an admin port.
-	if c.graph.has(kindOnce) && !slices.ContainsFunc(c.graph.parts, func(p *part) bool { return p.traits.serves && !p.last }) {
-		return
+	if c.hasNoBalancer() {
+		return 0
 	}
 	began := time.Now()
 	for end := began.Add(c.plan.Delay); ; {
@@ -58,13 +59,27 @@ func (c *coordinator) preStop(s *stopper) {
 		s.waitFor(delay.Done())
 		cancel()
 		if c.health.hurried.Fired() {
-			return
+			return 0
 		}
-		if end = c.endOfDelay(began); !end.After(time.Now()) {
+		end = c.endOfDelay(began)
+		if !end.After(time.Now()) {
 			c.warnOfLateTraffic(began)
-			return
+			return max(c.plan.LongestDelay-time.Since(began), 0)
 		}
 	}
+}
+
+// hasNoBalancer is true of a program that runs once and has at most an admin port. It is also
+// true of a test that runs in a pod, unless that asks for a delay or stops the app by a real signal.
+func (c *coordinator) hasNoBalancer() bool {
+	if c.graph.has(kindOnce) && !c.plan.Needs.Delay {
+		return true
+	}
+	if !c.plan.DefaultDelay || !testing.Testing() || c.health.now().reason == reasonSignal {
+		return false
+	}
+	// The type of the cause that signal.NotifyContext gives is not exported.
+	return !strings.HasSuffix(fmt.Sprint(context.Cause(c.health.stopping)), " signal received")
 }
 
 // endOfDelay returns when the delay should end, by the traffic so far.
@@ -73,12 +88,14 @@ func (c *coordinator) endOfDelay(began time.Time) time.Time {
 	if last, _ := c.traffic.latest(c.graph.parts); last.After(quietSince) {
 		quietSince = last
 	}
-	return began.Add(min(quietSince.Add(c.config.Quiet).Sub(began), c.plan.LongestDelay))
+	return began.Add(min(quietSince.Add(c.plan.Quiet).Sub(began), c.plan.LongestDelay))
 }
 
 func (c *coordinator) warnOfLateTraffic(began time.Time) {
 	longest, setting := c.plan.LongestDelay, "PreStopDelay or LASTCALL_PRE_STOP_DELAY"
-	if c.config.Quiet > 0 {
+	if c.plan.DefaultDelay && c.plan.Quiet > 0 {
+		setting = "LASTCALL_PRE_STOP_MAX, and the platform's limit with it"
+	} else if c.plan.Quiet > 0 {
 		setting = "the maximum of PreStopQuiet or LASTCALL_PRE_STOP_MAX"
 	}
 	if longest == 0 || time.Since(began) < longest {
@@ -87,7 +104,8 @@ func (c *coordinator) warnOfLateTraffic(began time.Time) {
 	_, movable := c.traffic.latest(c.graph.parts)
 	for _, p := range c.graph.parts {
 		if at, ok := movable[p]; ok && time.Since(at) <= min(longest/4, time.Second) {
-			c.health.warn(p.name, fmt.Errorf("requests were still arriving as the pre-stop delay of %v ended, so it is too short: raise %s", longest, setting))
+			err := fmt.Errorf("requests were still arriving as the pre-stop delay of %v ended, so it is too short: raise %s", longest, setting)
+			c.health.warn(p.name, warning.New("pre-stop delay too short", err))
 		}
 	}
 }
@@ -95,7 +113,7 @@ func (c *coordinator) warnOfLateTraffic(began time.Time) {
 // drain gives the parts their turns, until every remaining part has failed, has timed out,
 // or waits for one that has.
 func (c *coordinator) drain(s *stopper) {
-	end := c.beginPhase(StepBegan{Phase: PhaseDrain, Limit: s.budget.hold + c.plan.Grace})
+	end := c.beginPhase(StepBegan{Phase: PhaseDrain, Limit: s.budget.hold + s.budget.plan.Grace})
 	end(s.drain())
 }
 
@@ -117,75 +135,11 @@ func (c *coordinator) checkFinished() {
 	}
 }
 
-// close runs the closers one at a time. Parts whose start was abandoned close by themselves.
-func (c *coordinator) close(abandoned map[*part]bool) {
-	defer c.beginPhase(StepBegan{Phase: PhaseClose, Limit: c.plan.Close})(Step{})
-	deadline := time.Now().Add(c.plan.Close)
-	order := slices.DeleteFunc(dependantsFirst(edgeStop, c.graph.parts), func(p *part) bool { return abandoned[p] })
-	closers := 0
-	for _, p := range order {
-		if p.hasCloser() {
-			closers++
-		}
-	}
-	reserve := min(closeReserve, c.plan.Close/2/time.Duration(max(closers-1, 1)))
-	for _, p := range order {
-		if p.hasCloser() {
-			closers--
-		}
-		_ = p.closeBy(deadline.Add(-reserve * time.Duration(closers))) // It has reported any failure.
-	}
-	if !c.handover.settledWithin(min(longestLinger, time.Until(deadline))) {
-		c.journal.fail(Failure{Phase: PhaseUpgrade, Err: ErrAbandoned})
-	}
-}
-
-func (p *part) hasCloser() bool { return p.close != nil && p.opened.Load() }
-
-// closeBy takes the part to its last state, through its closer if it has one.
-func (p *part) closeBy(deadline time.Time) (err error) {
-	host := p.host.Load()
-	defer p.closed.Fire(nil)
-	defer host.release()
-	if p.condition().state == stateStopped {
-		return nil // Its start has failed.
-	}
-	p.move(stateClosing)
-	defer p.move(stateStopped)
-	if p.hasCloser() {
-		step, g := p.begin(PhaseClose), p.guard(PhaseClose, time.Until(deadline))
-		g.abandons, g.fatal = true, true
-		err = g.run(context.WithoutCancel(host.life), p.close)
-		step.end(Step{Err: err})
-	}
-	return err
-}
-
-// closeLate stops and closes a part whose start returned after the shutdown had given up on it.
-func (c *coordinator) closeLate(p *part) {
-	for _, user := range dependantsFirst(edgeStop, p.dependants(edgeStop)) {
-		if user.opened.Load() { // It names p in StopBefore, and so has started without it.
-			latch.ClosedBefore(user.closed.Done(), c.done)
-		}
-	}
-	deadline := time.Now().Add(c.plan.Close)
-	if p.server != nil {
-		t := p.beginTurn(turnLimit{end: time.Now})
-		latch.ClosedWithin(t.admissionClosed, admissionLimit)
-		t.step.end(Step{})
-		t.cut(t.listWork(), deadline)
-	}
-	// Once the report has gone out, a failure reaches nobody unless it goes straight to the reporter.
-	if err := p.closeBy(deadline); err != nil && c.health.now().phase == PhaseFlush {
-		c.log.reportLate(Failure{Part: p.name, Phase: PhaseClose, Err: err})
-	}
-}
-
 // flush hands out the report, waits for the observers, and makes the report final.
 func (c *coordinator) flush() {
 	c.health.setPhase(PhaseFlush)
 	if dropped := c.journal.dropped(); dropped > 0 {
-		c.health.warn("", fmt.Errorf("the log or an observer fell far behind, and missed %d events", dropped))
+		c.health.warn("", warning.New("events dropped", fmt.Errorf("the log or an observer fell far behind, and missed %d events", dropped)))
 	}
 	reason := c.health.now().reason
 	lastRequest, _ := c.traffic.latest(c.graph.parts)

@@ -8,10 +8,31 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/lastcall/lastcall/internal/platform"
 )
 
-// longestName bounds the names that are compared with the real ones.
-const longestName = 256
+const (
+	platformVariable = "LASTCALL_PLATFORM"
+	// longestName bounds the names that are compared with the real ones.
+	longestName = 256
+)
+
+// choosePlatform returns the platform that the environment names, or else the guess.
+func choosePlatform(guess platform.Platform) (platform.Platform, error) {
+	switch s := (setting{variable: platformVariable}); {
+	case s.text() == "" || strings.EqualFold(s.text(), "auto"):
+		return guess, nil
+	case s.saysOff():
+		return platform.Platform{}, nil
+	default:
+		named, err := platform.Named(s.text())
+		if err != nil {
+			return guess, fmt.Errorf("%s=%.40q: %w, or off", s.variable, s.text(), err)
+		}
+		return named, nil
+	}
+}
 
 // text returns the variable's value, or nothing if it is unset or blank.
 func (s setting) text() string { return strings.TrimSpace(os.Getenv(s.variable)) }
@@ -39,22 +60,17 @@ func (s setting) read() error {
 	return s.check(source)
 }
 
-// Ignored returns warnings of the variables that look like settings and have no effect.
+// agrees reports whether the variable says what the setting already is.
+func (s setting) agrees() bool {
+	present := *s.value
+	s.value = new(time.Duration)
+	return s.read() == nil && *s.value == present
+}
+
+// unknownVariables returns a warning for each variable that only looks like a setting.
 // Their values are left out, since those could be anything.
-func Ignored(fromEnv bool) (warnings []error) {
-	settings := new(Limits).table()
-	if !fromEnv {
-		var unread []string
-		for _, s := range settings {
-			if s.text() != "" {
-				unread = append(unread, s.variable)
-			}
-		}
-		if len(unread) > 0 {
-			warnings = append(warnings, fmt.Errorf("the environment sets %s, which is ignored because the program does not use the option lifecycle.FromEnv", strings.Join(unread, ", ")))
-		}
-		return warnings
-	}
+func unknownVariables() (warnings []error) {
+	settings := append(new(Limits).table(), setting{variable: platformVariable})
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		tidy := strings.ToUpper(strings.TrimSpace(name))
