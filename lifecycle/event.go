@@ -35,8 +35,8 @@ const (
 func (p Phase) recurs() bool { return p == PhaseReload || p == PhaseUpgrade }
 
 // An Event is something that an observer hears of: a [StepBegan], [Step], [HealthChanged],
-// [Failure], [Work], [Waiting], [Retrying], [Restarting], [Finished], [LeaseChanged] or
-// [Replaced], or at the end a *[Report]. More types may be added, so observers should ignore
+// [Failure], [Work], [Waiting], [Retrying], [Restarting], [Finished], [Standby],
+// [LeaseChanged] or [Replaced], or at the end a *[Report]. More types may be added, so observers should ignore
 // those that they do not know.
 type Event interface{ event() }
 
@@ -122,6 +122,10 @@ type Restarting struct {
 // began, the function of [App.Once] has returned nil, or a job's [Schedule] has run out.
 type Finished struct{ Part string }
 
+// Standby says that this process has begun to bid for a lease, at first or after a loss. The
+// work under that lease waits until a [LeaseChanged] says that it is won.
+type Standby struct{ Part string }
+
 // LeaseChanged says that this process has won a lease or no longer holds it: see [App.Lease].
 type LeaseChanged struct {
 	Part    string
@@ -143,6 +147,7 @@ func (Waiting) event()       {}
 func (Retrying) event()      {}
 func (Restarting) event()    {}
 func (Finished) event()      {}
+func (Standby) event()       {}
 func (LeaseChanged) event()  {}
 func (remark) event()        {}
 func (Replaced) event()      {}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
@@ -121,9 +120,12 @@ func (j *job) followSchedule(scope *Host) (more bool) {
 			p.finish()
 			return false
 		}
-		for start := due.Add(rand.N(max(p.jitter, 1))); time.Until(start) > 0 && goesOn(); {
+		start := due.Add(rand.N(max(p.jitter, 1)))
+		p.health.update(p, func(c *condition) { c.nextRun = start })
+		for time.Until(start) > 0 && goesOn() {
 			latch.Sleep(over, min(time.Until(start), clockCheck))
 		}
+		p.health.update(p, func(c *condition) { c.nextRun = time.Time{} })
 		if goesOn() {
 			j.runOnce(scope)
 		}
@@ -138,11 +140,13 @@ func (j *job) runOnce(scope *Host) {
 		return
 	}
 	defer task.End()
+	began := time.Now()
 	o := p.callTask(ctx, task, j.run)
+	p.health.update(p, func(c *condition) { c.lastRun, c.lastRunErr = began, o.err })
 	if !o.hung {
 		task.warnOf(o.err)
 	}
-	if !o.late {
+	if p.failures > 0 && !o.late {
 		p.setTrouble(nil)
 	} else {
 		p.setTrouble(o.err)
@@ -172,51 +176,4 @@ func (p *part) callTask(ctx context.Context, task *Task, f call.Func) outcome {
 		o.err = g.cause
 	}
 	return o
-}
-
-// Once adds a function that runs one time, as a migration or a Kubernetes Job does. It is
-// called when the app has started, without waiting for health checks. When it and any others
-// like it have returned, the app stops. Its context ends when the shutdown begins, and the
-// drain waits for it.
-//
-// The exit code is 0 only if the function ran and returned nil, so one that is interrupted
-// must return an error. There is no pre-stop delay, unless the app has a server that does not
-// stop last.
-func (a *App) Once(name string, run func(context.Context) error, opts ...PartOption) Part {
-	p := a.newPart(name, kindOnce, run != nil, opts)
-	replaceable(p, func(standIn call.Func) { run = standIn })
-	p.serve(newLoop(func(host *Host) {
-		if !p.health.await(context.Background(), p.health.running) {
-			return
-		}
-		for scope := range host.terms(p.health.stopping) {
-			if p.runToTheEnd(scope, run) {
-				break
-			}
-		}
-		if !slices.ContainsFunc(a.graph.parts, func(p *part) bool { return p.traits.mustFinish && !p.condition().finished }) {
-			p.health.stop(reasonDone, fmt.Errorf("%s has finished", name))
-		}
-	}))
-	return a.add(p)
-}
-
-// runToTheEnd finishes the part or kills it, and reports false if its function could not be called.
-func (p *part) runToTheEnd(scope *Host, f call.Func) (called bool) {
-	task := &Task{Method: "once"}
-	ctx, err := beginTask(scope.inner(scope.draining).life, task)
-	if err != nil {
-		return false
-	}
-	defer task.End()
-	switch o := p.callTask(ctx, task, f); {
-	case o.err == nil:
-		p.finish()
-	case errors.Is(o.err, context.Canceled) && ctx.Err() != nil:
-		p.die(PhaseRun, fmt.Errorf("interrupted (%w): %w", context.Cause(ctx), o.err))
-	default:
-		p.die(PhaseRun, o.err)
-		<-o.Done() // The drain must wait for a function that hangs.
-	}
-	return true
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -80,53 +81,25 @@ func TestScheduleThatStandsStillIsAFailure(t *testing.T) {
 	})
 }
 
-func TestOnce(t *testing.T) {
-	const s = time.Second
-	for name, test := range map[string]struct {
-		open, run action
-		opts      []PartOption
-		server    []PartOption // It is nil if there is no server.
-		took      time.Duration
-		says      string
-	}{
-		"succeeds":              {open: succeed, run: works(s), took: s, says: "stopped cleanly in 0s (migrate has finished)"},
-		"fails":                 {open: succeed, run: failBoom, says: "error: run migrate: boom"},
-		"is interrupted":        {open: succeed, run: works(time.Hour), took: 20 * s, says: "error: run migrate: interrupted"},
-		"finishes all the same": {open: succeed, run: takes(21 * s), took: 21 * s, says: "stopped cleanly"},
-		"is abandoned":          {open: succeed, run: takes(time.Hour), took: 31 * s, says: "abandoned: migrate: once"},
-		"never runs":            {open: works(time.Hour), run: succeed, took: 20 * s, says: "error: run migrate: the app stopped before"},
-		"times out":             {open: succeed, run: works(time.Hour), opts: []PartOption{RunTimeout(s)}, took: s, says: "did not finish within 1s"},
-		"beside an admin port":  {open: succeed, run: works(s), server: []PartOption{StopLast()}, took: s, says: "stopped cleanly"},
-		"beside a server":       {open: succeed, run: works(s), server: []PartOption{}, took: 6 * s, says: "stopped cleanly"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			bubble(t, func(t *testing.T, r *rig) {
-				r.Once("migrate", test.run, append(test.opts, After(r.pool("db", test.open, succeed)))...)
-				r.Check("never passes", failBoom)
-				if test.server != nil {
-					r.server(&fakeServer{name: "api"}, test.server...)
-				}
-				time.AfterFunc(20*s, func() { r.Stop(nil) })
-				if err := r.Start(t.Context()); err != nil && errors.Is(err, ErrStopping) && name == "succeeds" {
-					t.Errorf("Start: %v", err)
-				}
-				<-r.Stopping().Done()
-				wantText(t, r.Shutdown().String(), test.says)
-				r.wantNow(test.took)
-			}, PreStopDelay(5*s))
-		})
-	}
+func TestFailingJobDegradesTheAppAndLeavesItReady(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.Every("job", time.Minute, results(strings.Repeat("F", 20)))
+		r.mustStart()
+		time.Sleep(19*time.Minute + time.Second)
+		r.wantHealth(true, true)
+		r.wantRuns(19*time.Minute, errBoom, 20*time.Minute)
+		time.Sleep(time.Minute)
+		r.wantHealth(true, false)
+		r.wantRuns(20*time.Minute, nil, 21*time.Minute)
+		wantExit(t, r.Shutdown(), 0)
+	})
 }
 
-func TestAppStopsWhenEveryOnceHasReturned(t *testing.T) {
-	bubble(t, func(t *testing.T, r *rig) {
-		r.Once("quick", succeed)
-		r.Once("locked", works(time.Second), WhileHolding(r.lease(&fakeLease{acquire: works(time.Minute)})))
-		r.mustStart()
-		<-r.Stopping().Done()
-		if report := r.Shutdown(); report.Reason != "done" || len(report.Failures) > 0 {
-			t.Errorf("%v", report)
-		}
-		r.wantAt("release", time.Minute+time.Second)
-	})
+// wantRuns checks what the snapshot says of the part named "job".
+func (r *rig) wantRuns(last time.Duration, result error, next time.Duration) {
+	r.t.Helper()
+	s := r.status("job")
+	if s.LastRun.Sub(r.epoch) != last || !errors.Is(s.LastRunErr, result) || s.NextRun.Sub(r.epoch) != next {
+		r.t.Errorf("last run %v (%v), next %v; want %v (%v), %v", s.LastRun.Sub(r.epoch), s.LastRunErr, s.NextRun.Sub(r.epoch), last, result, next)
+	}
 }

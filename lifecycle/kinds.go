@@ -42,13 +42,13 @@ type traits struct {
 }
 
 var kinds = [...]traits{
-	kindServer:       {name: "server", options: []string{"Retry"}, serves: true, dependable: true, mayStopLast: true},
-	kindResource:     {name: "resource", options: []string{"Retry"}, dependable: true},
-	kindWorker:       {name: "worker", options: []string{"Restart", "RestartForever", "ReportsReady", "Endless", "WhileHolding", "StopFirst"}, setback: "restarting", dependable: true, mayStopLast: true},
-	kindJob:          {name: "job", options: []string{"Thresholds", "Jitter", "RunTimeout", "SkipFirstRun", "WhileHolding"}, spared: true},
-	kindOnce:         {name: "once", options: []string{"RunTimeout", "WhileHolding"}, mustFinish: true},
-	kindLease:        {name: "lease", setback: "retrying", expendable: true, spared: true},
-	kindCheck:        {name: "check", options: []string{"Timing", "Thresholds", "Liveness"}, unproven: true, bystander: true, unrecorded: true, expendable: true},
-	kindAnnouncement: {name: "announcement", options: []string{"Retry", "Reannounce"}, setback: "retrying", expendable: true, spared: true},
-	kindReload:       {name: "reload", unrecorded: true},
+	kindServer:       {name: KindServer, options: []string{"Retry"}, serves: true, dependable: true, mayStopLast: true},
+	kindResource:     {name: KindResource, options: []string{"Retry"}, dependable: true},
+	kindWorker:       {name: KindWorker, options: []string{"Restart", "RestartForever", "ReportsReady", "Endless", "WhileHolding", "StopFirst"}, setback: StateRestarting, dependable: true, mayStopLast: true},
+	kindJob:          {name: KindJob, options: []string{"Thresholds", "Jitter", "RunTimeout", "SkipFirstRun", "WhileHolding"}, spared: true},
+	kindOnce:         {name: KindOnce, options: []string{"RunTimeout", "WhileHolding"}, mustFinish: true},
+	kindLease:        {name: KindLease, setback: StateRetrying, expendable: true, spared: true},
+	kindCheck:        {name: KindCheck, options: []string{"Timing", "Thresholds", "Liveness"}, unproven: true, bystander: true, unrecorded: true, expendable: true},
+	kindAnnouncement: {name: KindAnnouncement, options: []string{"Retry", "Reannounce"}, setback: StateRetrying, expendable: true, spared: true},
+	kindReload:       {name: KindReload, unrecorded: true},
 }

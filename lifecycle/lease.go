@@ -85,11 +85,14 @@ func (l *lease) live(host *Host) {
 	if !p.health.await(bidding, p.health.wasReady) {
 		return
 	}
+	p.journal.emit(Standby{Part: p.name})
 	_, err := call.Retry(bidding, func() (bool, error) { return l.bid(host, bidding) }, func(s call.Setback) bool {
 		if call.Crashed(s.Err) {
 			return false
 		}
-		if !errors.Is(s.Err, ErrLeaseLost) { // After a loss the process is a standby like any other.
+		if errors.Is(s.Err, ErrLeaseLost) { // After a loss the process is a standby like any other.
+			p.journal.emit(Standby{Part: p.name})
+		} else {
 			p.noteSetback(s, true)
 		}
 		return true
