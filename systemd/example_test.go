@@ -12,7 +12,7 @@ import (
 )
 
 func Example() {
-	sockets, err := systemd.Listeners()
+	sockets, err := systemd.Listeners("web")
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -12,16 +12,15 @@ import (
 	"github.com/lastcall/lastcall/systemd"
 )
 
-// acceptPassedSockets is the child of TestListeners. It accepts as many connections as it has sockets.
+// acceptPassedSockets is the child of TestListeners. It accepts a connection for each name in LISTEN_ON.
 func acceptPassedSockets() {
 	_ = os.Setenv("LISTEN_PID", fmt.Sprint(os.Getpid()))
-	names := strings.Split(os.Getenv("LISTEN_FDNAMES"), ":")
-	listeners, err := systemd.Listeners()
+	listeners, err := systemd.Listeners(strings.Fields(os.Getenv("WANTED_NAMES"))...)
 	if err != nil {
 		fmt.Println(err)
 		return
 	}
-	for _, name := range names {
+	for _, name := range strings.Split(os.Getenv("LISTEN_ON"), ":") {
 		if conn, err := listeners[name].Accept(); err == nil {
 			fmt.Println(name, conn.LocalAddr())
 		}
@@ -51,7 +50,7 @@ func dialled(t *testing.T, network, address string) (socket, conn *os.File, boun
 
 func runWithSockets(t *testing.T, names string, files ...*os.File) string {
 	child := exec.CommandContext(t.Context(), os.Args[0], os.Args[1:]...)
-	child.Env = append(os.Environ(), fmt.Sprint("LISTEN_FDS=", len(files)), "LISTEN_FDNAMES="+names)
+	child.Env = append([]string{fmt.Sprint("LISTEN_FDS=", len(files)), "LISTEN_FDNAMES=" + names, "LISTEN_ON=" + names}, os.Environ()...)
 	child.ExtraFiles = files
 	out, err := child.CombinedOutput()
 	must(t, err)
@@ -89,6 +88,32 @@ func TestOnlyListeningStreamsAreAccepted(t *testing.T) {
 	} {
 		if out := runWithSockets(t, "a:b", good, bad); !strings.Contains(out, `socket "b" from systemd: not a listening stream socket`) {
 			t.Fatalf("%s: %q", kind, out)
+		}
+	}
+}
+
+func TestSocketIsServedOrRefused(t *testing.T) {
+	for _, c := range []struct{ passed, wanted, result string }{
+		{"orders.socket", "web", "web 127.0.0.1"},
+		{"orders.socket:orders.socket", "web", "web 127.0.0.1"},
+		{"", "web", "web 127.0.0.1"},
+		{"web", "web admin", "web 127.0.0.1"},
+		{"orders.socket:web", "web orders.socket", "web 127.0.0.1"},
+		{"orders.socket", "", "has no name: set FileDescriptorName="},
+		{"unknown", "", "has no name: set FileDescriptorName="},
+		{"orders.socket", "web admin", `FileDescriptorName= in its unit to one of ["web" "admin"]`},
+		{"a.socket:b.socket", "web", "would not be served"},
+		{"http", "web", `socket "http" from systemd, on 127.0.0.1`},
+	} {
+		t.Setenv("WANTED_NAMES", c.wanted)
+		t.Setenv("LISTEN_ON", "web")
+		var files []*os.File
+		for range strings.SplitSeq(c.passed, ":") {
+			socket, _, _ := dialled(t, "tcp", "127.0.0.1:0")
+			files = append(files, socket)
+		}
+		if out := runWithSockets(t, c.passed, files...); !strings.Contains(out, c.result) {
+			t.Errorf("%+v: got %q", c, out)
 		}
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/redact"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // sendLimit bounds the wait for room in systemd's queue, which is full while it is busy.
@@ -15,7 +18,7 @@ const sendLimit = 10 * time.Second
 type manager struct {
 	address string
 
-	mu     sync.Mutex // keeps statuses in order
+	mu     sync.Mutex // It keeps the statuses in order.
 	status string
 }
 
@@ -23,8 +26,10 @@ type manager struct {
 func (m *manager) send(status string, lines ...string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if status = oneLine(status); status != m.status {
-		m.status, lines = status, append(lines, "STATUS="+status)
+	status = oneLine(redact.Text(status)) // Anyone on the machine can read it.
+	if status != m.status {
+		m.status = status
+		lines = append(lines, "STATUS="+status)
 	}
 	if len(lines) == 0 {
 		return nil
@@ -47,7 +52,7 @@ func (m *manager) write(message string) error {
 		_, err = conn.Write([]byte(message))
 	}
 	if err != nil {
-		return fmt.Errorf("notifying systemd: %w", err)
+		return warning.New("systemd cannot be notified", fmt.Errorf("notifying systemd: %w", err))
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 // reloads follows reloads and upgrades, which are the same to systemd and may overlap.
 type reloads struct {
 	running int
-	failure string // of the last one
+	failure string // This says why the last one failed.
 }
 
 func isReload(p lifecycle.Phase) bool {
@@ -34,7 +34,8 @@ func (r *reloads) observe(e lifecycle.Event) []string {
 		if e.Err != nil {
 			r.failure = fmt.Sprintf("the last %s failed: %v", e.Phase, e.Err)
 		}
-		if r.running = max(r.running-1, 0); r.running == 0 {
+		r.running = max(r.running-1, 0)
+		if r.running == 0 {
 			return []string{daemon.SdNotifyReady}
 		}
 	case lifecycle.Failure:

@@ -71,16 +71,16 @@ const (
 // A notifier turns events into messages. Only the observer's goroutine changes it.
 type notifier struct {
 	app     *lifecycle.App
-	period  time.Duration // of the watchdog, or zero
+	period  time.Duration // This is the watchdog's period, or zero.
 	manager manager
 
 	role    role
 	reloads reloads
-	wedged  bool // a liveness check was failing at the last event
+	wedged  bool // A liveness check was failing at the last event.
 
 	timers        sync.WaitGroup
 	stopTimers    context.CancelFunc
-	stopExtending func() // nil unless a reload is running
+	stopExtending func() // It is nil unless a reload is running.
 }
 
 func (n *notifier) observe(ctx context.Context, e lifecycle.Event) error {

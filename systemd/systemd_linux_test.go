@@ -282,3 +282,31 @@ func TestBadWatchdogIsRefused(t *testing.T) {
 		t.Errorf("Start: %v", err)
 	}
 }
+
+func TestStatusHasNoSecretOfAURL(t *testing.T) {
+	leak := errors.New(`Get "https://ann:secret@db.example/rows?key=secret": refused`)
+	inUnit(t, 0, func(u *unit) {
+		u.OnReload("config", func(context.Context) error { return leak })
+		u.OnClose("amqp://ann:secret@db.example/rows", nothing, lifecycle.Optional()).SetHealth(leak)
+		wantHidden := func(when string) {
+			got := fmt.Sprint(u.heard())
+			if strings.Contains(got, "secret") || !strings.Contains(got, "db.example/rows") {
+				u.t.Errorf("%s: %s", when, got)
+			}
+		}
+		must(u.t, u.Start(u.t.Context()))
+		wantHidden("in a part's name")
+		_ = u.Reload(u.t.Context())
+		wantHidden("after a reload")
+		u.upgrade() <- leak
+		wantHidden("after an upgrade")
+	})
+	inUnit(t, 0, func(u *unit) {
+		lifecycle.Open(u.App, "db", func(context.Context) (int, error) { return 0, leak }, nil)
+		_ = u.Start(u.t.Context())
+		u.Shutdown()
+		if got := fmt.Sprint(u.heard()); strings.Contains(got, "secret") || !strings.Contains(got, "db.example/rows") {
+			u.t.Errorf("after a failed start: %s", got)
+		}
+	})
+}
