@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,21 +13,21 @@ import (
 	"github.com/lastcall/lastcall/integration/internal/rig"
 )
 
-// firstRelease is the commit whose processes every later release must replace, and be replaced by.
-const firstRelease = "d6a08a7"
+// release is the commit whose processes every later release must replace, and be replaced by.
+const release = "3884078"
 
 func releasedFixture(t *testing.T) string {
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "source.tar")
-	if out, err := exec.Command("git", "-C", "..", "archive", "-o", archive, firstRelease).CombinedOutput(); err != nil {
-		t.Skipf("this copy has no history with the release %s: %v: %s", firstRelease, err, out)
+	if out, err := exec.Command("git", "-C", "..", "archive", "-o", archive, release).CombinedOutput(); err != nil {
+		unavailable(t, fmt.Sprintf("this copy has no history with the release %s: %v: %s", release, err, out))
 	}
 	must(t, exec.Command("tar", "-C", dir, "-xf", archive).Run())
 	goCommand(t, dir, "build", "-trimpath", "-o", "released", "./integration/fixture")
 	return filepath.Join(dir, "released")
 }
 
-func TestUpgradesFromTheFirstReleaseAndBack(t *testing.T) {
+func TestUpgradesFromTheReleaseAndBack(t *testing.T) {
 	released := releasedFixture(t)
 	for _, supervisor := range []string{"none", "systemd"} {
 		t.Run(supervisor, func(t *testing.T) {
@@ -43,7 +44,8 @@ func TestUpgradesFromTheFirstReleaseAndBack(t *testing.T) {
 			}
 			s, u := newService(t, fixture, "PID_FILE="+pidFile), newUnit(t)
 			cmd := exec.Command(program)
-			if cmd.Env = s.env; supervisor == "systemd" {
+			cmd.Env = s.env
+			if supervisor == "systemd" {
 				cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+u.socket.LocalAddr().String())
 			}
 			install(released)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // longestConfirm is how long a shutdown waits to learn whether this process has just taken over.
@@ -170,7 +171,7 @@ func (o *handover) awaitTakeOver(limit time.Duration) time.Duration {
 	}
 	began := time.Now()
 	if !latch.ClosedWithin(o.confirmed, min(limit, longestConfirm)) {
-		o.health.warn("", fmt.Errorf("taking over: %w", ErrAbandoned))
+		o.health.warn("", warning.New("takeover abandoned", fmt.Errorf("taking over: %w", ErrAbandoned)))
 	}
 	return time.Since(began)
 }

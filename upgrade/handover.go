@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -38,21 +39,20 @@ type handover struct {
 	app     *lifecycle.App
 	sockets *exchange
 	pidFile *pidFile
-	cut     context.Context // ends when the old process has no more time to wait
+	cut     context.Context // It ends when the old process has no more time to wait.
 
 	successor *process
 	channel   *channel
 	messages  <-chan message
-	exported  int // the exchange's revision when the successor was started
+	exported  int // This was the exchange's revision when the successor was started.
 
 	reloads <-chan struct{}
 	hangUps chan os.Signal
 
-	status     string // why the successor is not ready
-	attached   bool   // it has sent a message
-	listens    bool   // it reads "reload" and "stop", and sends "closing"
-	closing    bool   // it has begun to treat the sockets as a final stop does
-	reloadOwed bool
+	status       string // This says why the successor is not ready.
+	attached     bool   // It has sent a message.
+	closing      bool   // It has begun to treat the sockets as a final stop does.
+	reloadPassed bool   // It has been told to reload.
 }
 
 // run returns nil once the successor is serving. Otherwise it has ended the successor.
@@ -67,10 +67,10 @@ func (h *handover) run(ctx context.Context) error {
 
 	h.pidFile.yield()
 	_ = h.channel.send(message{Type: typeGo}) // If the successor has exited, reading says so.
-	if err = h.awaitServing(); err != nil {
+	if err := h.awaitServing(); err != nil {
 		h.sockets.settle(false)
 		err = h.giveUp(err)
-		h.app.Warn(h.pidFile.write())
+		h.app.Warn(pidFileWarning(h.pidFile.write()))
 		return err
 	}
 	h.sockets.settle(true)
@@ -105,13 +105,14 @@ func (h *handover) awaitServing() error {
 	serves := func(m message) bool { return m.Type == typeServing || m.Type == typeClosing }
 	err := h.readUntil(limit, serves)
 	if err != nil && errors.Is(err, limit.Err()) {
-		if err = h.readBriefly(serves); errors.Is(err, context.DeadlineExceeded) {
+		err = h.readBriefly(serves)
+		if errors.Is(err, context.DeadlineExceeded) {
 			// It has accepted nothing. On SIGTERM it could wake, take over and disable the sockets in its drain.
 			h.successor.kill()
 			return errors.New("the successor stalled after it was told to take over, and was killed")
 		}
 	}
-	if err == nil && h.listens && h.successor.ended() {
+	if err == nil && h.successor.ended() {
 		// A successor that was stopped has ended the service. One that was killed has left the sockets whole.
 		if h.closing || h.readBriefly(func(m message) bool { return m.Type == typeClosing }) == nil {
 			return nil
@@ -164,7 +165,7 @@ func (h *handover) next(ctx context.Context, starting bool) (message, error) {
 }
 
 func (h *handover) note(m message) error {
-	h.attached, h.listens = true, h.listens || m.Listens
+	h.attached = true
 	switch m.Type {
 	case typeStatus:
 		h.status = m.Text
@@ -177,8 +178,8 @@ func (h *handover) note(m message) error {
 }
 
 func (h *handover) passReloadOn(once bool) {
-	if !once || !h.reloadOwed {
-		h.reloadOwed = true
+	if !once || !h.reloadPassed {
+		h.reloadPassed = true
 		_ = h.channel.send(message{Type: typeReload}) // A successor that has exited needs none.
 	}
 }
@@ -204,9 +205,6 @@ func (h *handover) release() {
 	if len(h.hangUps) > 0 || len(h.reloads) > 0 {
 		h.passReloadOn(false)
 	}
-	if h.reloadOwed && !h.listens {
-		h.app.Warn(errors.New("a reload came during the upgrade, and the successor's release cannot be told of it: reload again"))
-	}
 }
 
 // stopSuccessor is for a stop that came as the successor took over. The successor drains within its
@@ -214,13 +212,13 @@ func (h *handover) release() {
 func (h *handover) stopSuccessor() {
 	defer h.close()
 	// A supervisor may have signalled it too, and a second signal would cut its requests.
-	if !h.listens || h.channel.send(message{Type: typeStop}) != nil {
+	if h.channel.send(message{Type: typeStop}) != nil {
 		h.successor.terminate()
 	}
 	if !h.successor.wait(h.cut) {
-		h.app.Warn(fmt.Errorf("the successor, process %d, is still draining", h.successor.pid))
+		h.app.Warn(warning.New("successor still draining", fmt.Errorf("the successor, process %d, is still draining", h.successor.pid)))
 	} else if h.successor.failed() {
-		h.app.Warn(fmt.Errorf("the successor did not stop cleanly: %s", h.successor.outcome()))
+		h.app.Warn(warning.New("successor did not stop cleanly", fmt.Errorf("the successor did not stop cleanly: %s", h.successor.outcome())))
 	}
 }
 

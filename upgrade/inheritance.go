@@ -77,7 +77,7 @@ func (from *inheritance) isAt(wanted place) bool {
 			return bound.Name == wanted.path
 		}
 		id := fileID(wanted.path)
-		return id != "" && id == cmp.Or(from.File, fileID(bound.Name))
+		return id != "" && id == from.File
 	}
 	return false
 }

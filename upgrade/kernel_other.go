@@ -16,7 +16,7 @@ func adopt(fd int, name string) *os.File { return os.NewFile(uintptr(fd), name) 
 
 func socketPair() (ours, theirs *os.File, _ error) { return nil, nil, errors.ErrUnsupported }
 
-func isAbandonedChannel(int) bool { return false }
+func peekOffer(int) (waiting, abandoned bool) { return false, false }
 
 func fileID(string) string { return "" }
 

@@ -54,20 +54,20 @@ func socketPair() (ours, theirs *os.File, _ error) {
 	return adopt(fds[0], "upgrade"), adopt(fds[1], "upgrade"), nil
 }
 
-// isAbandonedChannel reports whether fd holds an unread offer from a process that has gone.
-func isAbandonedChannel(fd int) bool {
+// peekOffer reports whether fd holds an unread offer, and whether its sender has gone.
+func peekOffer(fd int) (waiting, abandoned bool) {
 	const start = `{"type":"` + typeOffer + `"`
 	state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 	_, err := unix.Poll(state, 0)
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Poll(state, 0)
 	}
-	if err != nil || state[0].Revents&unix.POLLHUP == 0 {
-		return false
+	if err != nil || state[0].Revents&unix.POLLIN == 0 {
+		return false, false
 	}
 	first := make([]byte, len(start))
-	_, _, err = unix.Recvfrom(fd, first, unix.MSG_PEEK) // It cannot block, since the peer has hung up.
-	return err == nil && string(first) == start
+	_, _, err = unix.Recvfrom(fd, first, unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	return err == nil && string(first) == start, state[0].Revents&unix.POLLHUP != 0
 }
 
 // fileID tells a Unix socket's file from one that has replaced it. It is empty if there is none.

@@ -14,6 +14,9 @@ import (
 // launch starts a successor with this process's sockets. The context is the upgrade worker's, and
 // ends at the cut.
 func (u *Upgrader) launch(cut context.Context, traceParent string) (_ *handover, err error) {
+	if u.leadsUnit && notify.Socket(cut) == "" && !unitReadsPIDFile(u.pidFile.path) {
+		return nil, fmt.Errorf("refused: %w", errUnitWouldEnd)
+	}
 	p, err := u.program.next(notify.Socket(cut))
 	if err != nil {
 		return nil, fmt.Errorf("refused: %w", err)

@@ -7,15 +7,19 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // A pidFile names the process that is serving.
 type pidFile struct {
-	path string // empty for none
+	path string // It is empty if there is no file.
 
 	mu      sync.Mutex
-	yielded bool // another process may have written it
+	yielded bool // Another process may have written the file.
 }
+
+func pidFileWarning(err error) error { return warning.New("pid file not updated", err) }
 
 func ownPID() string { return strconv.Itoa(os.Getpid()) + "\n" }
 
@@ -78,7 +82,7 @@ func (p *pidFile) draft() (string, error) {
 		return "", fmt.Errorf("upgrade.PIDFile: cannot write %q: %w", p.path, err)
 	}
 	_, err = f.WriteString(ownPID())
-	if err = errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
+	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
 		return "", fmt.Errorf("upgrade.PIDFile: %w", errors.Join(err, os.Remove(f.Name())))
 	}
 	return f.Name(), nil

@@ -61,7 +61,8 @@ func (p *program) locate(path, dir string) (err error) {
 		if p.dir, err = existing(dir, true); err != nil {
 			return fmt.Errorf("upgrade.Dir: %w", err)
 		}
-		if p.dirIsNamed = true; relative && sameFile(filepath.Join(p.dir, p.args[0]), p.binary) {
+		p.dirIsNamed = true
+		if relative && sameFile(filepath.Join(p.dir, p.args[0]), p.binary) {
 			p.path = filepath.Join(p.dir, p.args[0])
 		}
 	}
@@ -71,7 +72,8 @@ func (p *program) locate(path, dir string) (err error) {
 		}
 	}
 	if dir == "" && hasNoLink(p.dir) {
-		if p.dir = spellAs(p.dir, p.path); relative && path == "" && hasNoLink(p.path) {
+		p.dir = spellAs(p.dir, p.path)
+		if relative && path == "" && hasNoLink(p.path) {
 			p.hidden = linksTo(p.dir)
 		}
 	}

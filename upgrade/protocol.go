@@ -27,8 +27,6 @@ const (
 	typeReady   = "ready"   // from the new: it has claimed these sockets
 	typeGo      = "go"      // from the old: accept on them
 	typeServing = "serving" // from the new: it does, and the pid file names it
-
-	// These go to and from a successor that listens. The first release knows none of them.
 	typeReload  = "reload"  // from the old: it was asked to reload
 	typeStop    = "stop"    // from the old: it was stopped as the new took over
 	typeClosing = "closing" // from the new: it has taken over, and is now giving the sockets up
@@ -42,7 +40,7 @@ type message struct {
 	Sockets     []socketRecord `json:"sockets,omitempty"`
 	Claimed     []string       `json:"claimed,omitempty"`
 	Text        string         `json:"text,omitempty"`
-	Listens     bool           `json:"listens,omitempty"`
+	Listens     bool           `json:"listens,omitempty"` // Version 1 has a successor set this in its first status.
 }
 
 type socketRecord struct {

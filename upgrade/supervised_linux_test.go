@@ -13,14 +13,17 @@ import (
 )
 
 // supervised starts the service as systemd would, with this process in its place.
-func supervised(t *testing.T, r release) *site {
+func supervised(t *testing.T, r release) *site { return supervisedBy(t, r, "./service") }
+
+// supervisedBy starts the service by a command, which has a notification socket.
+func supervisedBy(t *testing.T, r release, command ...string) *site {
 	s := newSite(t)
 	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: s.path("notify")})
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	go func() { _, _ = io.Copy(io.Discard, socket) }()
 	s.install("service", r)
-	s.start(exec.Command("env", "NOTIFY_SOCKET="+s.path("notify"), "./service"))
+	s.start(exec.Command("env", append([]string{"NOTIFY_SOCKET=" + s.path("notify")}, command...)...))
 	return s
 }
 
@@ -36,7 +39,6 @@ func TestSuccessorIsTheSupervisorsChild(t *testing.T) {
 				successor, us := s.pid(name+".starting"), fmt.Sprint(os.Getpid())
 				environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", successor))
 				must(t, err)
-				// The first release takes itself for a successor only if the marker names its parent.
 				for _, want := range []string{"NOTIFY_SOCKET=" + s.path("notify"), "_LASTCALL_PREDECESSOR=" + us} {
 					if strings.Count(string(environment), want+"\x00") != 1 || stat(successor, "PPid") != us {
 						t.Errorf("want %s once, and the parent %s, not %s", want, us, stat(successor, "PPid"))
@@ -67,6 +69,41 @@ func TestSupervisedSuccessorFails(t *testing.T) {
 			}
 			s.wantServing("old")
 			s.stop()
+		})
+	}
+}
+
+func TestSharedParentExitsWhileTheSuccessorLoads(t *testing.T) {
+	s := supervisedBy(t, release{Name: "old", Systemd: "last"}, "sh", "-c", "echo $$ >parent; ./service & wait")
+	old, parent := s.pid("pid"), s.pid("parent")
+	s.install("service", release{Name: "new", Systemd: "last", Fault: "held"})
+	s.signal(old, syscall.SIGUSR2)
+	s.awaitFile("new.launched")
+	s.signal(parent, syscall.SIGKILL)
+	s.awaitGone(parent)
+	s.touch("attach")
+	s.await("one process to exit", func() bool { return gone(old) || gone(s.pid("new.launched")) })
+	s.wantServing("new")
+	s.stop()
+}
+
+func TestUpgradeIsRefusedIfTheUnitWouldEnd(t *testing.T) {
+	for script, want := range map[string]string{
+		"SYSTEMD_EXEC_PID=$$":                        "set Type=notify",
+		"SYSTEMD_EXEC_PID=$$ NOTIFY_SOCKET=unused":   "call systemd.Attach",
+		"SYSTEMD_EXEC_PID=$$ PIDFILE=$PWD/other.pid": "set Type=notify",
+		"SYSTEMD_EXEC_PID=$$ PIDFILE=$PWD/pid":       "<nil>",
+		"SYSTEMD_EXEC_PID=$PPID INVOCATION_ID=1f":    "<nil>", // A terminal or a CI agent is the unit.
+	} {
+		t.Run(script, func(t *testing.T) {
+			s := newSite(t)
+			s.install("service", release{Name: "old"})
+			s.start(exec.Command("sh", "-c", script+" exec ./service"))
+			s.install("service", release{Name: "new"})
+			s.want("/upgrade", want)
+			if want != "<nil>" {
+				s.wantServing("old")
+			}
 		})
 	}
 }

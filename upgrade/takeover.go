@@ -41,9 +41,7 @@ type takeover struct {
 func findPredecessor() (*takeover, error) {
 	parent, marked := os.LookupEnv(marker)
 	_ = os.Unsetenv(marker) // It fails only for a bad name.
-	// A process that a successor started too early has the variable, but it is not meant. A successor
-	// has another parent too if its predecessor has been killed.
-	if !marked || parent != strconv.Itoa(os.Getppid()) && !isAbandonedChannel(channelFD) {
+	if !marked || !isSuccessor(parent) {
 		return nil, nil
 	}
 	file := adopt(channelFD, "upgrade")
@@ -54,7 +52,8 @@ func findPredecessor() (*takeover, error) {
 	}
 	t := &takeover{channel: newChannel(conn), permitted: make(chan struct{})}
 	_ = conn.SetReadDeadline(time.Now().Add(replyLimit))
-	if t.offer, err = t.channel.receive(); err == nil && (t.offer.Type != typeOffer || t.offer.Version != version) {
+	t.offer, err = t.channel.receive()
+	if err == nil && (t.offer.Type != typeOffer || t.offer.Version != version) {
 		err = fmt.Errorf("it speaks version %d of the format, and this release only %d: restart instead", t.offer.Version, version)
 		t.tell(message{Type: typeFailed, Text: err.Error()})
 	}
@@ -63,6 +62,16 @@ func findPredecessor() (*takeover, error) {
 		return nil, fmt.Errorf("upgrade: reading from the predecessor: %w", err)
 	}
 	return t, conn.SetReadDeadline(time.Time{})
+}
+
+// isSuccessor tells a successor from a process that it started too early, which has the marker and
+// the channel too. A successor's parent is the one that the marker names, unless that has exited.
+func isSuccessor(markedParent string) bool {
+	if markedParent == strconv.Itoa(os.Getppid()) {
+		return true
+	}
+	waiting, abandoned := peekOffer(channelFD)
+	return waiting && (abandoned || peerIsSibling(channelFD))
 }
 
 // tell sends a message that needs no answer. If the predecessor has gone, there is nobody to tell.

@@ -53,15 +53,16 @@ type Upgrader struct {
 	app       *lifecycle.App
 	pidFile   pidFile
 	timeout   time.Duration
-	path, dir string // as the options gave them
+	path, dir string // These are as the options gave them.
 	program   program
+	leadsUnit bool // Systemd started this process, and ends the unit when it exits.
 	sockets   *exchange
-	worker    atomic.Pointer[context.Context] // once that has started
+	worker    atomic.Pointer[context.Context] // It is nil until the worker has started.
 
 	// Each of these holds at most one token.
-	reloaded    chan struct{} // this process has begun a reload, which a successor needs too
-	reloadAsked chan struct{} // the predecessor has passed a reload on
-	replaced    chan struct{} // the observer has heard of everything up to the replacement
+	reloaded    chan struct{} // This process has begun a reload, which a successor needs too.
+	reloadAsked chan struct{} // The predecessor has passed a reload on.
+	replaced    chan struct{} // The observer has heard of everything up to the replacement.
 }
 
 // Attach makes app upgrade on SIGUSR2, and take over if this process is a successor. It adds a
@@ -86,12 +87,14 @@ func Attach(app *lifecycle.App, opts ...Option) *Upgrader {
 
 	takeover, err := findPredecessor()
 	var inheritedPath string
-	if door.To(app).Refuse(err); takeover != nil {
+	door.To(app).Refuse(err)
+	if takeover != nil {
 		takeover.attach(u)
 		inheritedPath = takeover.offer.Path // Its own arguments may no longer lead there.
 	}
 	u.program, err = thisProgram(u.path, u.dir, inheritedPath)
 	door.To(app).Refuse(err)
+	u.leadsUnit = takeover == nil && leadsUnit()
 	door.To(app).WrapContext(func(ctx context.Context) context.Context { return sockets.WithExchange(ctx, u.sockets) })
 	app.Worker("upgrade", u.work, lifecycle.ReportsReady())
 	app.Observe(u.observe)
@@ -108,7 +111,7 @@ func (u *Upgrader) observe(_ context.Context, e lifecycle.Event) error {
 		nudge(u.replaced)
 	case *lifecycle.Report:
 		u.sockets.closeInherited()
-		return u.pidFile.remove()
+		return pidFileWarning(u.pidFile.remove())
 	}
 	return nil
 }
@@ -141,7 +144,7 @@ func (u *Upgrader) followStart(ctx context.Context) {
 			u.sockets.beginAccepting()
 		}
 		if now.Ready {
-			u.app.Warn(u.pidFile.writeUnlessYielded())
+			u.app.Warn(pidFileWarning(u.pidFile.writeUnlessYielded()))
 			return
 		}
 	}
@@ -169,12 +172,13 @@ func (u *Upgrader) followPredecessor(ctx context.Context) {
 // logged, says which part failed and why. Ending ctx, or a stop, gives the upgrade up.
 //
 // It is refused during the start, during another upgrade, and where it cannot work: as PID 1, under
-// "go run" and on Windows. A handler may call it.
+// "go run", on Windows, and in a systemd unit that would end with this process. A handler may call it.
 func (u *Upgrader) Upgrade(ctx context.Context) error {
 	attempt := func(cut context.Context) error {
 		var done *handover
 		err := door.To(u.app).HandOver(ctx, func(ctx context.Context, traceParent string) (pid int, err error) {
-			if done, err = u.handOver(ctx, cut, traceParent); err != nil {
+			done, err = u.handOver(ctx, cut, traceParent)
+			if err != nil {
 				return 0, err
 			}
 			return done.successor.pid, nil
