@@ -171,3 +171,35 @@ func TestSnapshotSaysWhoLeads(t *testing.T) {
 		}
 	})
 }
+
+func TestProbesOnAServicesOwnPaths(t *testing.T) {
+	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.PreStopDelay(time.Millisecond))
+	mux := http.NewServeMux()
+	mux.Handle("/status/up", health.Live(app))
+	mux.Handle("/status/in", health.Ready(app))
+	mux.Handle("/status/own", health.Gate(app, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusNoContent)
+	})))
+	lifecycle.Add(app, "api", httpserver.New(&http.Server{Handler: mux}))
+	h := lifecycletest.Start(t, app)
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	want := func(codes map[string]int) {
+		t.Helper()
+		for path, code := range codes {
+			resp, err := client.Get("http://" + h.Addr("api") + "/status/" + path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			resp.Body.Close()
+			if resp.StatusCode != code {
+				t.Errorf("%s answered %d, want %d", path, resp.StatusCode, code)
+			}
+		}
+	}
+	want(map[string]int{"up": 200, "in": 200, "own": 204})
+	h.HoldAt(lifecycle.PhasePreStop)
+	want(map[string]int{"up": 200, "in": 503, "own": 503})
+	if report := h.Stop(); !report.LastRequest.IsZero() {
+		t.Errorf("a probe counted as traffic:\n%v", report)
+	}
+}

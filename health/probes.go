@@ -42,30 +42,62 @@ func newConfig(opts []Option) (c config) {
 // before that and from the moment that the shutdown begins. The body is "ok", or a line
 // for each part if the probe fails or has the parameter "verbose".
 func Probes(app *lifecycle.App, opts ...Option) http.Handler {
-	c := newConfig(opts)
+	live, ready := Live(app), Ready(app, opts...)
 	return readOnly(func(w http.ResponseWriter, r *http.Request) {
-		verbose := r.URL.Query().Has("verbose")
-		code, body := http.StatusOK, "ok\n"
 		switch path.Base(r.URL.Path) {
 		case "livez":
-			if !app.Snapshot().Live {
-				code, body = http.StatusServiceUnavailable, "[-]a liveness check failed\nlivez check failed\n"
-			} else if verbose {
-				body = "[+]process ok\nlivez check passed\n"
-			}
+			live.ServeHTTP(w, r)
 		case "readyz":
-			now := app.Snapshot()
-			if !now.Ready {
-				code = http.StatusServiceUnavailable
-			}
-			if verbose || !now.Ready {
-				body = c.explain(now, app.Stopping().Err() != nil)
-			}
+			ready.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
+		}
+	})
+}
+
+// Live returns the liveness probe of [Probes], which answers on any path.
+func Live(app *lifecycle.App) http.Handler {
+	return readOnly(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !app.Snapshot().Live:
+			respondWithText(w, http.StatusServiceUnavailable, "[-]a liveness check failed\nlivez check failed\n")
+		case r.URL.Query().Has("verbose"):
+			respondWithText(w, http.StatusOK, "[+]process ok\nlivez check passed\n")
+		default:
+			respondWithText(w, http.StatusOK, "ok\n")
+		}
+	})
+}
+
+// Ready returns the readiness probe of [Probes], which answers on any path.
+func Ready(app *lifecycle.App, opts ...Option) http.Handler {
+	c := newConfig(opts)
+	return readOnly(func(w http.ResponseWriter, r *http.Request) {
+		switch now := app.Snapshot(); {
+		case !now.Ready:
+			respondWithText(w, http.StatusServiceUnavailable, c.explain(now, app.Stopping().Err() != nil))
+		case r.URL.Query().Has("verbose"):
+			respondWithText(w, http.StatusOK, c.explain(now, false))
+		default:
+			respondWithText(w, http.StatusOK, "ok\n")
+		}
+	})
+}
+
+// Gate puts the app's readiness in front of a readiness probe that the service has already. It
+// answers 503 while the app is not ready, and otherwise leaves the answer to probe. Like the
+// other handlers here, it keeps its requests from counting as traffic for the pre-stop delay.
+func Gate(app *lifecycle.App, probe http.Handler, opts ...Option) http.Handler {
+	c := newConfig(opts)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		lifecycle.MarkProbe(r.Context())
+		now := app.Snapshot()
+		if now.Ready {
+			probe.ServeHTTP(w, r)
 			return
 		}
-		respond(w, code, "text/plain; charset=utf-8", []byte(body))
+		w.Header().Set("Cache-Control", "no-store")
+		respondWithText(w, http.StatusServiceUnavailable, c.explain(now, app.Stopping().Err() != nil))
 	})
 }
 
@@ -120,6 +152,10 @@ func readOnly(h http.HandlerFunc) http.Handler {
 		}
 		h(w, r)
 	})
+}
+
+func respondWithText(w http.ResponseWriter, code int, text string) {
+	respond(w, code, "text/plain; charset=utf-8", []byte(text))
 }
 
 func respond(w http.ResponseWriter, code int, contentType string, body []byte) {
