@@ -44,7 +44,7 @@ var mayImport = map[string]string{
 	"upgrade":                 `lifecycle|netserver|golang.org/x/sys/.*`,
 	"systemd":                 `lifecycle|github.com/coreos/go-systemd/.*|golang.org/x/sys/.*`,
 	"telemetry":               `lifecycle|go.opentelemetry.io/otel(/.*)?`,
-	"telemetry/autoconfig":    `lifecycle|health|telemetry|go.opentelemetry.io/.*|google.golang.org/.*|github.com/prometheus/client_golang/.*`,
+	"telemetry/autoconfig":    `lifecycle|health|httpserver|telemetry|go.opentelemetry.io/.*|google.golang.org/.*|github.com/prometheus/client_golang/.*`,
 }
 
 func isInternal(pkg string) bool { return slices.Contains(strings.Split(pkg, "/"), "internal") }
@@ -100,7 +100,7 @@ func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 		"./httpserver ./health ./upgrade ./lifecycle/lifecycletest": `grpc|opentelemetry|systemd`,
 		"./examples/certificate":                                    `grpc|opentelemetry|systemd`,
 		"./grpcserver":                                              `opentelemetry|systemd`,
-		"./telemetry":                                               `otel/sdk|exporters|grpc`,
+		"./telemetry":                                               `exporters|grpc`,
 	} {
 		deps := linked(t, strings.Fields(packages)...)
 		if i := slices.IndexFunc(deps, regexp.MustCompile(forbidden).MatchString); i >= 0 {

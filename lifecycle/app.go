@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 )
@@ -49,7 +50,7 @@ func New(opts ...Option) *App {
 	a.stopping = context.WithValue(h.stopping.Context, door.AppKey{}, door.App(inside{a}))
 	a.handover = newHandover(h, j)
 	a.reloader = &reloader{health: h, journal: j, limit: c.Start, turn: make(chan struct{}, 1)}
-	a.log = newLogger(c, j, h.stopping, a.MaxShutdown)
+	a.log = newLogger(c, j, h.stopping)
 	a.phases = &coordinator{
 		config: c, graph: g, health: h, journal: j, log: a.log, traffic: a.traffic, handover: a.handover,
 		draining: latch.New(), done: make(chan struct{}),
@@ -57,23 +58,67 @@ func New(opts ...Option) *App {
 	return a
 }
 
-// Main runs the app like [App.Run], then exits the process with the report's
-// exit code. Deferred functions do not run; give them to [App.OnClose].
+// Main makes an app, calls wire to add its parts, and runs it as [App.Main] does. If wire returns
+// an error or panics, nothing starts: what it has given to [Defer] is closed, and the process
+// exits with an error.
+//
+// The context ends if a signal comes during wire, which then has the grace period to return.
+// Otherwise it never ends, so a client may tie its connection to it.
+func Main(wire func(context.Context, *App) error, opts ...Option) {
+	a := New(opts...)
+	a.handleSignals() // The handlers stay, so that a late signal cannot change the exit code.
+	a.wire(wire)
+	a.runAndExit()
+}
+
+func (a *App) wire(wire func(context.Context, *App) error) {
+	ctx, mark := latch.New(), new(call.Mark)
+	defer ctx.Follow(a.health.stopping)()
+	wiring := call.Start(ctx, mark, func(ctx context.Context) error { return wire(ctx, a) })
+	f := Failure{Phase: PhaseStartup, Fatal: true}
+	if wiring.Await(ctx, a.phases.makePlan().Grace) {
+		f.Err = wiring.Wait()
+	} else {
+		f.Err, f.Stack = ErrAbandoned, a.journal.stacks.Of(mark)
+	}
+	if ctx.Fired() {
+		a.phases.spent = time.Since(a.health.now().stoppedAt)
+		if !call.Crashed(f.Err) && (errors.Is(f.Err, context.Canceled) || errors.Is(f.Err, context.Cause(ctx))) {
+			return
+		}
+	}
+	if f.Err != nil {
+		a.phases.failedWiring = &f
+	}
+}
+
+// Main runs the app like [App.Run], then exits the process with the report's exit code. Deferred
+// calls do not run, so give them to [Defer]. If the log may have dropped the reason for a failure,
+// Main also writes that to the standard error.
 func (a *App) Main() {
 	a.handleSignals() // The handlers stay, so that a late signal cannot change the exit code.
+	a.runAndExit()
+}
+
+func (a *App) runAndExit() {
+	a.reloadOnSIGHUP()
 	a.phases.launch(context.Background())
-	os.Exit(a.phases.wait().ExitCode())
+	report := a.phases.wait()
+	a.log.explainFailure(report)
+	os.Exit(report.ExitCode())
 }
 
 // Run starts the app, and returns the report once it has stopped. The shutdown begins on a
 // signal, the end of ctx, a call to [App.Stop], or the failure of a required part.
 //
 // A second signal skips the pre-stop delay and the grace period. A third exits
-// the process at once. Signals within 250 ms count as one. A write to a closed
-// standard output or error fails instead of killing the process. Run detaches
-// its signal handlers before it returns.
+// the process at once; see [IgnoreRepeatedSIGTERM]. Signals within 250 ms count as one.
+// A write to a closed
+// standard output or error fails instead of killing the process, and SIGHUP does not kill it
+// either. Run detaches its signal handlers before it returns.
 func (a *App) Run(ctx context.Context) *Report {
 	defer a.handleSignals()()
+	defer a.reloadOnSIGHUP()()
 	defer a.stopWith(ctx)()
 	a.phases.launch(ctx)
 	return a.phases.wait()
@@ -94,7 +139,8 @@ func (a *App) Run(ctx context.Context) *Report {
 func (a *App) Start(ctx context.Context) error {
 	defer a.stopWith(ctx)()
 	a.phases.launch(ctx)
-	if a.health.await(context.Background(), a.health.running); !a.health.stopping.Fired() || a.health.now().reason == reasonDone {
+	a.health.await(context.Background(), a.health.running)
+	if a.health.running.Fired() {
 		return nil
 	}
 	if err := a.phases.wait().Err(); err != nil {

@@ -16,18 +16,21 @@ const (
 	// shortestTurn is how long a part has to show that it was idle, even if the grace
 	// period is zero, skipped or used up. It comes out of the force limit.
 	shortestTurn = 20 * time.Millisecond
+	// Workers have the last quarter of the grace period, even if a request is stuck.
+	workersShare = 4
 )
 
 // A budget divides the grace period and the force limit among the parts' turns. Only the
 // coordinator's goroutine uses it, apart from the function that it gives to each turn.
 type budget struct {
-	plan      settings.Plan
-	hold      time.Duration // After an upgrade, this much may come before the grace period.
-	holdOver  latch.Latch
-	hurried   context.Context
-	graceOver latch.Latch
-	graceEnd  atomic.Pointer[time.Time] // It is nil before the drain, and moves forward if the hold ends early.
-	hurriedAt time.Time
+	plan       settings.Plan
+	hold       time.Duration // After an upgrade, this much may come before the grace period.
+	holdOver   latch.Latch
+	hurried    context.Context
+	graceOver  latch.Latch
+	workersDue latch.Latch               // It fires when workers can wait no longer for the servers.
+	graceEnd   atomic.Pointer[time.Time] // It is nil before the drain, and moves forward if the hold ends early.
+	hurriedAt  time.Time
 
 	// Once something has outlasted its time, the parts that still have to stop one after
 	// another share what is left. Chain holds the longest line of them from each part down.
@@ -36,7 +39,9 @@ type budget struct {
 }
 
 func newBudget(p settings.Plan, hold time.Duration, h *health) *budget {
-	return &budget{plan: p, hold: hold, holdOver: h.holdOver, hurried: h.hurried, graceOver: latch.New()}
+	b := &budget{plan: p, hold: hold, holdOver: h.holdOver, hurried: h.hurried, graceOver: latch.New()}
+	b.workersDue = latch.Under(b.graceOver)
+	return b
 }
 
 func (b *budget) beginGrace() {
@@ -53,6 +58,8 @@ func (b *budget) beginGrace() {
 		if end := time.Now().Add(b.plan.Grace); b.hold > 0 && end.Before(latest) {
 			b.graceEnd.Store(&end)
 		}
+		latch.Sleep(b.graceOver, time.Until(*b.graceEnd.Load())-b.plan.Grace/workersShare)
+		b.workersDue.Fire(nil)
 		latch.Sleep(b.graceOver, time.Until(*b.graceEnd.Load()))
 		b.graceOver.Fire(nil)
 	}()
@@ -70,7 +77,8 @@ func (b *budget) left() (grace, force time.Duration) {
 	if end == nil {
 		return b.plan.Grace, b.plan.Force
 	}
-	if grace = time.Until(*end); b.hurried.Err() != nil {
+	grace = time.Until(*end)
+	if b.hurried.Err() != nil {
 		if b.hurriedAt.IsZero() {
 			b.hurriedAt = time.Now()
 		}

@@ -16,25 +16,8 @@ const closeReserve = 500 * time.Millisecond
 // It runs once the servers and workers have stopped, and in the order that a deferred call would:
 // after the closers that are added later, and before those that were added earlier. It runs
 // once, even if the app never starts.
-func Defer[F func() | func() error | func(context.Context) error | context.CancelFunc](app *App, name string, f F, opts ...PartOption) Part {
-	var closer call.Func
-	switch f := any(f).(type) {
-	case func():
-		closer = func(context.Context) error {
-			f()
-			return nil
-		}
-	case context.CancelFunc:
-		return Defer[func()](app, name, f, opts...)
-	case func() error:
-		closer = func(context.Context) error { return f() }
-	case func(context.Context) error:
-		closer = f
-	}
-	if f == nil {
-		closer = nil
-	}
-	p := app.newCloser(name, closer, opts)
+func Defer[F Func](app *App, name string, f F, opts ...PartOption) Part {
+	p := app.newCloser(name, plain(f), opts)
 	p.deferred = true
 	return app.add(p)
 }
@@ -48,6 +31,7 @@ func (a *App) OnClose(name string, close func(context.Context) error, opts ...Pa
 func (a *App) newCloser(name string, close call.Func, opts []PartOption) *part {
 	p := a.newPart(name, kindResource, close != nil, opts)
 	p.open, p.close = func(context.Context) error { return nil }, close
+	p.onlyCloses = true
 	p.opened.Store(true)
 	replaceable(p, func(standIn call.Func) { p.close = standIn })
 	return p

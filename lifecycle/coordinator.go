@@ -28,10 +28,12 @@ type coordinator struct {
 	handover *handover
 
 	// These are fixed once the app has started.
-	wrappers   []func(context.Context) context.Context
-	flushHooks []call.Func
-	base       context.Context // The parts' contexts derive from it.
-	plan       settings.Plan
+	wrappers     []func(context.Context) context.Context
+	flushHooks   []call.Func
+	base         context.Context // The parts' contexts derive from it.
+	plan         settings.Plan
+	failedWiring *Failure      // This is why the function given to Main failed.
+	spent        time.Duration // That function has used up this much of the grace period.
 
 	draining latch.Latch
 	done     chan struct{} // It is closed when the report is final.
@@ -44,7 +46,7 @@ func (c *coordinator) launch(ctx context.Context) {
 		return
 	}
 	c.plan = c.makePlan()
-	c.config.Limits = c.plan.Limits
+	c.config.Limits, c.log.plan = c.plan.Limits, c.plan
 	c.journal.startDelivery(len(c.graph.parts), func(err error) { c.health.warn("", err) })
 	go func() {
 		defer close(c.done)
@@ -95,7 +97,8 @@ func (c *coordinator) startup(ctx context.Context) *starter {
 
 // prepare makes the context that the parts start with, and gives each its first scope.
 func (c *coordinator) prepare(ctx context.Context) {
-	c.base = context.WithoutCancel(ctx)
+	// A worker may run an app of its own, which must not take over what a test asks of the outer one.
+	c.base = door.With(context.WithoutCancel(ctx), door.Test{SkipDelay: door.Of(ctx).SkipDelay})
 	for _, wrap := range c.wrappers {
 		g, base := guard{journal: c.journal, phase: PhaseStartup, label: "WrapContext", limit: c.config.Start, within: c.health.stopping, fatal: true}, c.base
 		if wrapped, err := ask(g, func() context.Context { return context.WithoutCancel(wrap(base)) }); err == nil {
@@ -112,6 +115,9 @@ func (c *coordinator) prepare(ctx context.Context) {
 // validate reports every reason not to start, or else the settings that will not do what they seem to.
 func (c *coordinator) validate() (valid bool) {
 	var refusals []Failure
+	if c.failedWiring != nil {
+		refusals = append(refusals, *c.failedWiring)
+	}
 	refuse := func(part string, err error) {
 		if err != nil {
 			refusals = append(refusals, Failure{Part: part, Phase: PhaseStartup, Err: err, Fatal: true})

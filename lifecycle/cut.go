@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // maxListed is how much cut work is named for each part. The rest is counted.
@@ -50,7 +51,7 @@ func (h *Host) seal() *cut {
 		c.listed = append(c.listed, c.describe(t))
 	}
 	if c.count > 0 {
-		c.err = fmt.Errorf("%d in flight: %w", c.count, ErrCut)
+		c.err = warning.New(messageCut, fmt.Errorf("%d in flight: %w", c.count, ErrCut))
 	}
 	return c
 }
@@ -66,7 +67,8 @@ func (c *cut) describe(t *Task) Work {
 	return w
 }
 
-func (c *cut) record() {
+// record names the work in the report and the log. Fatal says that the cut makes the exit code 1.
+func (c *cut) record(fatal bool) {
 	// If the routes cannot be had, that is reported, and the work is named without them.
 	routes, _ := ask(c.guard("Route"), func() (routes []string) {
 		for _, t := range c.tasks {
@@ -81,7 +83,7 @@ func (c *cut) record() {
 	for i, route := range routes {
 		c.listed[i].Route = route
 	}
-	c.host.part.journal.cut(c.listed, c.count)
+	c.host.part.journal.cut(c.host.part.name, c.listed, c.count, fatal)
 }
 
 // abandon says where a part that outlasted its deadline is stuck.
@@ -89,7 +91,7 @@ func (c *cut) abandon(t *turn) {
 	p := t.part
 	f := Failure{Part: p.name, Phase: PhaseForce, Fatal: !p.last && !p.traits.expendable}
 	if running := c.markRunning(); running > 0 {
-		f.Err = fmt.Errorf("%d still running: %w", running, ErrAbandoned)
+		f.Err = warning.New(messageCut, fmt.Errorf("%d still running: %w", running, ErrAbandoned))
 	} else {
 		f.Err = fmt.Errorf("did not stop: %w", ErrAbandoned)
 		f.Stack = cmp.Or(p.journal.stacks.Of(&p.mark), p.journal.stacks.Of(&t.mark), p.journal.stacks.Of(&c.mark))
@@ -137,5 +139,5 @@ func (h *Host) cutLeftovers() {
 		c.markRunning()
 		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: fmt.Errorf("follow-up work: %w", ErrAbandoned)})
 	}
-	c.record()
+	c.record(false)
 }

@@ -3,15 +3,15 @@
 //
 // Most services need only these calls:
 //
-//	app := lifecycle.New(lifecycle.FromEnv())
-//	db := lifecycle.Open(app, "db", openDB, closeDB, lifecycle.Retry())
-//	lifecycle.Add(app, "api", httpserver.New(srv), lifecycle.After(db))
-//	app.Worker("consumer", consume, lifecycle.After(db))
+//	app := lifecycle.New()
+//	lifecycle.Defer(app, "db", db.Close)
+//	lifecycle.Add(app, "api", httpserver.New(srv))
+//	app.Worker("consumer", consume)
 //	app.Main()
 //
-// [Open] adds a pool, [Add] a server and [App.Worker] a background loop. [After] says what
-// each needs, and [Handle.Get] reads a pool in a handler. [App.Main] starts the parts, waits
-// for a signal, stops them in the reverse order, and exits.
+// [Add] adds a server, [App.Worker] a background loop, and [Defer] what a defer statement would
+// have closed. [App.Main] starts the parts and waits for a signal. It then stops the servers, the
+// workers and the closers, in that order, and exits. [App.Plan] shows the order and the limits.
 //
 // Use one App for the whole process. With one App for each server, the first to finish
 // would exit, or close a shared pool, under the others.
@@ -20,8 +20,9 @@
 //
 // [App.Every] and [App.OnSchedule] add periodic jobs, [App.Once] a task such as a migration,
 // and [App.Lease] a lease that lets only one replica do some work. [App.Check] adds a health
-// check, [App.Announce] an entry in a registry, [App.OnReload] a reload hook, and
-// [App.OnClose] the closer of something that is open already.
+// check, [App.Announce] an entry in a registry, and [App.OnReload] a reload hook. [Component]
+// and [Runner] add things that have methods to start and stop them. [Open] adds a pool that
+// the app opens, [After] makes a part wait for another, and [Handle.Get] reads such a pool.
 //
 // # Phases
 //

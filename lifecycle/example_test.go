@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"os"
 	"time"
 
+	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -242,4 +245,67 @@ func ExampleStopBefore() {
 	// Output:
 	// importer stopped
 	// outbox stopped
+}
+
+func ExampleDefer() {
+	app := lifecycle.New(quiet)
+	lifecycle.Defer(app, "db", func() { fmt.Println("closing the database") })
+	lifecycle.Defer(app, "pool", func() { fmt.Println("stopping the pool that uses it") })
+	app.Shutdown()
+	// Output:
+	// stopping the pool that uses it
+	// closing the database
+}
+
+func ExampleComponent() {
+	app := lifecycle.New(quiet)
+	lifecycle.Defer(app, "db", func() { fmt.Println("closed") })
+	lifecycle.Component(app, "mailer", func() { fmt.Println("started") }, func() { fmt.Println("stopped") })
+	if err := app.Start(context.Background()); err != nil {
+		fmt.Println(err)
+	}
+	app.Shutdown()
+	// Output:
+	// started
+	// stopped
+	// closed
+}
+
+func ExampleMain() {
+	lifecycle.Main(func(_ context.Context, app *lifecycle.App) error {
+		journal, err := os.Create("journal")
+		if err != nil {
+			return err
+		}
+		lifecycle.Defer(app, "journal", journal.Close)
+		if _, err := journal.WriteString("started\n"); err != nil {
+			return err // The journal is closed, and the exit code is 1.
+		}
+		app.Every("sync", time.Minute, func(context.Context) error { return journal.Sync() })
+		return nil
+	})
+}
+
+func ExampleApp_Plan() {
+	app := lifecycle.New(lifecycle.PlatformLimit(10 * time.Second))
+	lifecycle.Defer(app, "db", func() {})
+	lifecycle.Defer(app, "cache", func() {})
+	lifecycle.Add(app, "api", httpserver.New(&http.Server{Addr: ":8080"}))
+	app.Worker("mailer", func(ctx context.Context) error { return nil })
+	app.Every("purge", time.Hour, func(context.Context) error { return nil })
+	fmt.Print(app.Plan())
+	// Output:
+	// platform: none, with a limit of 10s
+	// start, within 1m0s:
+	//   1. api (server), mailer (worker), purge (job)
+	// at the signal, stop being ready:
+	//   1. purge (job)
+	// drain, within 6.83s, and then cut, within 330ms:
+	//   1. api (server)
+	//   2. mailer (worker)
+	// close, within 1.67s:
+	//   1. cache (resource)
+	//   2. db (resource)
+	// flush, within 670ms
+	// longest shutdown: 9.5s
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 const (
@@ -69,14 +70,16 @@ func (g guard) call(ctx context.Context, f call.Func) outcome {
 	o.hung = !o.Await(limit, linger)
 	o.late = !time.Now().Before(deadline)
 	if !o.hung {
+		o.err = o.Wait()
 		//nolint:errorlint // Only the bare error of the context says less than its cause.
-		if o.err = o.Wait(); o.late && o.err != nil && o.err == ctx.Err() {
+		if o.late && o.err != nil && o.err == ctx.Err() {
 			o.err = context.Cause(ctx)
 		}
 		return o
 	}
-	if o.err = ErrAbandoned; !g.abandons {
-		o.err = fmt.Errorf("ignores its context and is still running: %w", context.Cause(limit))
+	o.err = ErrAbandoned
+	if !g.abandons {
+		o.err = warning.New("context ignored", fmt.Errorf("ignores its context and is still running: %w", context.Cause(limit)))
 	}
 	if !g.silent {
 		g.journal.fail(g.failure(o.err, g.journal.stacks.Of(mark)))
@@ -105,7 +108,11 @@ func (g guard) failure(err error, stack string) Failure {
 func ask[T any](g guard, f func() T) (none T, err error) {
 	var answer T
 	g.limit, g.abandons = cmp.Or(g.limit, askLimit), true
-	if err := g.run(context.Background(), func(context.Context) error { answer = f(); return nil }); err != nil {
+	err = g.run(context.Background(), func(context.Context) error {
+		answer = f()
+		return nil
+	})
+	if err != nil {
 		return none, err
 	}
 	return answer, nil

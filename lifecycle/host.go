@@ -15,6 +15,7 @@ import (
 	"github.com/lastcall/lastcall/internal/inflight"
 	"github.com/lastcall/lastcall/internal/known"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // A Host is one part's view of its app: what a [Server] needs beyond its four methods. Get it
@@ -27,6 +28,8 @@ type Host struct {
 	term  *term       // It is nil unless the scope lasts only while a lease is held or an entry is listed.
 	ready latch.Latch // Ready fires it.
 	spent atomic.Bool // The attempt has failed or was replaced, so Fail no longer counts.
+
+	returned atomic.Bool // The worker's function that ran in this scope has returned.
 
 	life, draining, cut latch.Latch
 
@@ -225,7 +228,7 @@ func (h *Host) CountLost(n int, remedy string) {
 func (l *ledger) losses() (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lost, fmt.Errorf("requests lost (try %s): %d", strings.Join(l.remedies, "; "), l.lost)
+	return l.lost, warning.New("requests lost", fmt.Errorf("requests lost (try %s): %d", strings.Join(l.remedies, "; "), l.lost))
 }
 
 func (l *ledger) setDeadline(deadline func() time.Time) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 const (
@@ -62,14 +63,21 @@ func (j *journal) emit(e Event) {
 
 func (j *journal) queueLocked(e Event) {
 	_, final := e.(*Report)
-	_, private := e.(remark)
-	failure, _ := e.(Failure)
+	var private, fatal bool
+	switch e := e.(type) {
+	case remark:
+		private = true
+	case logLine:
+		private, fatal = true, e.level == slog.LevelError
+	case Failure:
+		fatal = e.Fatal
+	}
 	for i, o := range j.observers {
 		switch in := &j.inboxes[i]; {
 		case in.closed || private && !o.builtIn:
-		case failure.Fatal && o.builtIn && (len(in.events) > farBehind || len(in.urgent) > 0):
+		case fatal && o.builtIn && (len(in.events) > farBehind || len(in.urgent) > 0):
 			in.urgent = append(in.urgent, e)
-		case failure.Fatal || final || len(in.events) < maxBacklog+j.backlog:
+		case fatal || final || len(in.events) < maxBacklog+j.backlog:
 			in.events, in.closed = append(in.events, e), final && !o.builtIn
 		default:
 			in.dropped++
@@ -106,13 +114,16 @@ func (j *journal) remark(part string, err error) {
 }
 
 // cut records work that was cut, of which only some may be listed.
-func (j *journal) cut(listed []Work, count int) {
+func (j *journal) cut(part string, listed []Work, count int, fatal bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.record.CutWork = append(j.record.CutWork, listed...)
 	j.record.Unlisted += count - len(listed)
 	for _, w := range listed {
 		j.queueLocked(w)
+	}
+	for _, line := range cutLines(part, listed, count-len(listed), fatal) {
+		j.queueLocked(line)
 	}
 }
 
@@ -238,7 +249,7 @@ func (j *journal) deliver(i int, o *observer, warn func(error)) {
 			j.fail(Failure{Phase: PhaseFlush, Err: err})
 		} else if err != nil && !warned {
 			warned = true
-			warn(fmt.Errorf("observer: %w", err))
+			warn(warning.New("observer failed", fmt.Errorf("observer: %w", err)))
 		}
 	}
 }

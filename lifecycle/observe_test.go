@@ -105,7 +105,7 @@ func TestLog(t *testing.T) {
 		db.SetHealth(errBoom)
 		db.SetHealth(nil)
 		r.Shutdown()
-		wantText(t, out.String(), "msg=starting max_shutdown=18s", "msg=ready", "msg=unhealthy part=db error=boom", "msg=healthy part=db",
+		wantText(t, out.String(), "msg=starting platform=none delay=0s grace=10s max_shutdown=18s", "msg=ready", "msg=unhealthy part=db error=boom", "msg=healthy part=db",
 			`msg="cut and abandoned" part=consumer method=worker age=10s stack=`, `level=ERROR msg=failed phase=close part=db error="bad\nlevel`,
 			"msg=stopped took=11s exit_code=1")
 	}, Logger(slog.New(slog.NewTextHandler(&out, nil))))

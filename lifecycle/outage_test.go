@@ -132,7 +132,7 @@ func TestOutboxInAPauseGetsALastRun(t *testing.T) {
 
 func TestErrorOfACleanStopIsLogged(t *testing.T) {
 	for err, line := range map[error]string{
-		errors.New("flushing 500 orders: sql: database is closed"): `level=WARN msg="stopped with an error" part=w error="flushing 500 orders`,
+		errors.New("flushing 500 orders: redis: client is closed"): `level=WARN msg="stopped with an error" part=w error="flushing 500 orders`,
 		fmt.Errorf("fetching: %w", context.Canceled):               `level=INFO msg="stopped with an error" part=w error="fetching`,
 		context.Canceled: "",
 	} {

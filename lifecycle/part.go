@@ -15,6 +15,7 @@ import (
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/settings"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // A Server is anything that admits work and can be drained. Packages httpserver,
@@ -64,7 +65,10 @@ func Add[S Server](app *App, name string, server S, opts ...PartOption) *Handle[
 		p.opened.Store(s.AlreadyServing())
 	}
 	h := &Handle[S]{Part: p, part: p, value: server}
-	replaceable(p, func(standIn S) { h.value = standIn; p.serve(standIn) })
+	replaceable(p, func(standIn S) {
+		h.value = standIn
+		p.serve(standIn)
+	})
 	app.add(p)
 	return h
 }
@@ -169,6 +173,8 @@ type part struct {
 	links
 	faults      []error // These are the mistakes in how it was added.
 	open, close call.Func
+	onlyCloses  bool                    // It was open before it was added.
+	component   bool                    // It starts after the component before it, and stops before that.
 	deferred    bool                    // It closes as a deferred call would.
 	closes      bool                    // It was added with a closer, which a test may replace.
 	replace     func(standIn any) error // It puts a test's stand-in in the place of the part's value or function.
@@ -246,6 +252,7 @@ func (p *part) die(phase Phase, err error) {
 		return
 	}
 	if f := (Failure{Part: p.name, Phase: phase, Err: err}); p.optional {
+		f.Err = warning.New("optional part failed", err)
 		p.journal.fail(f)
 	} else {
 		p.health.abort(f)
@@ -254,7 +261,8 @@ func (p *part) die(phase Phase, err error) {
 
 func (p *part) setFailure(err error) (first bool) {
 	p.health.update(p, func(c *condition) {
-		if first = c.failure == nil; first {
+		first = c.failure == nil
+		if first {
 			c.failure = err
 		}
 	})

@@ -11,7 +11,7 @@ import (
 )
 
 // OnReload adds a function for [App.Reload] to call. Once there is one, [App.Main] and
-// [App.Run] reload on SIGHUP; until then they leave that signal alone. [App.Start] handles
+// [App.Run] reload on SIGHUP; until then they serve on. [App.Start] handles
 // no signals, so a program that uses it must catch SIGHUP and call Reload itself.
 //
 // The function should change nothing unless it succeeds. Its context has the start limit, and

@@ -40,15 +40,17 @@ type Report struct {
 	// LastRequest is when the last request came that was not a probe. It is zero if none came
 	// after the shutdown began. Across a fleet, it shows how long the pre-stop delay must be.
 	LastRequest time.Time
+
+	neverStarted bool // The stop came before the required parts were up.
 }
 
 // A Failure is an error, with where it happened.
 type Failure struct {
-	Part  string // empty if it concerns the whole app
+	Part  string // It is empty if the failure concerns the whole app.
 	Phase Phase
 	Err   error
-	Fatal bool   // it makes the exit code 1; otherwise it is a warning
-	Stack string // of a panic, or of where an abandoned step is stuck
+	Fatal bool   // A fatal failure makes the exit code 1, and any other is a warning.
+	Stack string // It is that of a panic, or shows where an abandoned step is stuck.
 }
 
 // located returns f.Err with the phase and the part in front.
@@ -62,7 +64,8 @@ type Work struct {
 	// Path is the URL's path, the full gRPC method or a follow-up's name. It is
 	// cut to 256 bytes, and what is not printable is escaped.
 	Path string
-	Age  time.Duration // when it was cut
+	// Age is how long it had been running or, for a worker, how long ago it was told to stop.
+	Age time.Duration
 	// Abandoned says that it was still running at the force limit, and Stack
 	// says where.
 	Abandoned bool
@@ -86,11 +89,23 @@ func joinFatal(failures []Failure) error {
 
 // ExitCode returns 1 if work was cut, or a required part, a server's stop or a
 // closer failed, or the function of [App.Once] did not return nil. Otherwise it returns 0.
+//
+// An error that has the method ExitCode() int sets the code instead, if that is from 1 to 255. It
+// may be one of those failures, or the cause that was given to [App.Stop].
 func (r *Report) ExitCode() int {
-	if r.Err() != nil {
+	err := r.Err()
+	if own, ok := errors.AsType[exitCoder](errors.Join(err, r.Cause)); ok && own.ExitCode() > 0 && own.ExitCode() <= 255 {
+		return own.ExitCode()
+	}
+	if err != nil {
 		return 1
 	}
 	return 0
+}
+
+type exitCoder interface {
+	error
+	ExitCode() int
 }
 
 // String sums the shutdown up, the most important line first, and then draws it as a
@@ -104,10 +119,14 @@ func (r *Report) summary() string {
 	switch startup := r.phase(PhaseStartup); {
 	case startup.Err != nil:
 		outcome, took = "failed to start after", startup.End.Sub(startup.Start)
+	case r.neverStarted && r.Err() == nil:
+		outcome, took = "never started, and was stopped after", startup.End.Sub(startup.Start)
 	case r.Forced:
 		outcome = "stopped by force in"
 	case r.Err() != nil:
 		outcome = "failed, and stopped in"
+	case r.Lost > 0:
+		outcome = fmt.Sprintf("lost %d of its requests, and stopped in", r.Lost)
 	}
 	fmt.Fprintf(&b, "%s %v (%s)\n", outcome, rounded(took), oneLine(r.Cause))
 	list := func(fatal bool, label string) {

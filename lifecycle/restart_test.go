@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -156,12 +157,16 @@ func TestWaysOfSayingClosed(t *testing.T) {
 		fmt.Errorf("%w: %w", errBoom, context.Canceled):                            true,
 		errors.Join(context.Canceled, os.ErrClosed):                                true,
 		http.ErrServerClosed:                                                       true,
-		io.ErrClosedPipe:                                                           true,
 
-		errors.Join(context.Canceled, errBoom):                  false,
-		errors.New("rpc error: code = Unavailable desc = gone"): false,
-		context.DeadlineExceeded:                                false,
-		io.ErrUnexpectedEOF:                                     false,
+		errors.Join(context.Canceled, errBoom):                           false,
+		errors.New("rpc error: code = Unavailable desc = gone"):          false,
+		context.DeadlineExceeded:                                         false,
+		&url.Error{Op: "Post", URL: "http://broker", Err: io.EOF}:        false,
+		&url.Error{Op: "Post", URL: "http://broker", Err: net.ErrClosed}: false,
+		errors.New("sql: database is closed"):                            false,
+		io.EOF:                                                           false,
+		io.ErrClosedPipe:                                                 false,
+		io.ErrUnexpectedEOF:                                              false,
 	} {
 		for _, afterTheStop := range []bool{true, false} {
 			bubble(t, func(t *testing.T, r *rig) {
@@ -202,18 +207,18 @@ func TestRestartedWorkerMustBeReadyInTime(t *testing.T) {
 	})
 }
 
-func TestHangUpIsAFailureWhileTheWorkerIsNeeded(t *testing.T) {
+func TestClosedIsAFailureWhileTheWorkerIsNeeded(t *testing.T) {
 	for _, needed := range []bool{false, true} {
 		bubble(t, func(t *testing.T, r *rig) {
 			outbox := r.Worker("outbox", func(context.Context) error {
 				<-r.Stopping().Done()
-				return fmt.Errorf("publishing: %w", io.EOF)
+				return fmt.Errorf("publishing: %w", net.ErrClosed)
 			})
 			if needed {
 				r.Worker("user", takes(time.Second), After(outbox))
 			}
 			r.mustStart()
-			if report := r.Shutdown(); errors.Is(report.Err(), io.EOF) != needed {
+			if report := r.Shutdown(); errors.Is(report.Err(), net.ErrClosed) != needed {
 				t.Errorf("needed %v:\n%v", needed, report)
 			}
 		})

@@ -99,10 +99,11 @@ func TestStopEndsARetryAtOnce(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.pool("db", failBoom, succeed, Retry())
 		time.AfterFunc(20*time.Second, func() { r.Stop(nil) })
-		if err := r.Start(t.Context()); !errors.Is(err, ErrStopping) || len(r.Shutdown().Failures) > 0 {
+		if err := r.Start(t.Context()); !errors.Is(err, ErrStopping) || r.Shutdown().ExitCode() != 0 {
 			t.Errorf("%v:\n%v", err, r.Shutdown())
 		}
 		r.wantNow(20 * time.Second)
+		wantText(t, r.Shutdown().String(), "never started, and was stopped after 20s", "start db: never started; last error: boom")
 	})
 }
 

@@ -22,7 +22,7 @@ func (c *coordinator) shutdown() {
 		hold = plan.Grace / 10 * 9
 	}
 	root := c.journal.begin(StepBegan{Phase: PhaseShutdown, Limit: hold + plan.Total()})
-	plan.Grace = max(plan.Grace-c.handover.awaitTakeOver(plan.Grace/2), 0)
+	plan.Grace = max(plan.Grace-c.spent-c.handover.awaitTakeOver(plan.Grace/2), 0)
 	s := newStopper(c.graph.parts, c.health, c.draining, newBudget(plan, hold, c.health))
 
 	if unused := c.preStop(s); plan.GraceGrows {
@@ -141,10 +141,11 @@ func (c *coordinator) flush() {
 	if dropped := c.journal.dropped(); dropped > 0 {
 		c.health.warn("", warning.New("events dropped", fmt.Errorf("the log or an observer fell far behind, and missed %d events", dropped)))
 	}
-	reason := c.health.now().reason
+	now := c.health.now()
 	lastRequest, _ := c.traffic.latest(c.graph.parts)
 	c.journal.amend(func(r *Report) {
-		r.Reason, r.Cause, r.LastRequest = reason, context.Cause(c.health.stopping), lastRequest
+		r.Reason, r.Cause, r.LastRequest = now.reason, context.Cause(c.health.stopping), lastRequest
+		r.neverStarted = !now.started
 	})
 	c.journal.emit(c.journal.report())
 

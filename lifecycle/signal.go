@@ -3,16 +3,21 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // signalEcho is how close two signals must be to count as one. Wrappers such as
 // "go run" and "docker run" can deliver one Ctrl-C twice.
 const signalEcho = 250 * time.Millisecond
 
+// handleSignals makes signals stop the app, until detach is called.
 func (a *App) handleSignals() (detach func()) {
 	release := inside{a}.GuardSignals()
 	signals := make(chan os.Signal, 4)
@@ -24,13 +29,11 @@ func (a *App) handleSignals() (detach func()) {
 		defer close(done)
 		a.escalate(signals, os.Exit)
 	}()
-	stopReloading := a.reloadOnSIGHUP()
 	return func() {
-		stopReloading()
 		signal.Stop(signals)
-		release()
 		close(signals)
 		<-done
+		release()
 	}
 }
 
@@ -39,20 +42,53 @@ func (a inside) GuardSignals() (release func()) {
 	// Nothing needs to read the channel.
 	pipes := make(chan os.Signal, 1)
 	signal.Notify(pipes, syscall.SIGPIPE)
-	return func() { signal.Stop(pipes) }
+	detach := a.surviveSIGHUP()
+	return func() {
+		detach()
+		signal.Stop(pipes)
+	}
+}
+
+// surviveSIGHUP keeps that signal from killing the process. It is no stop, since the program may
+// have a handler of its own, unless the process's terminal has gone.
+func (a *App) surviveSIGHUP() (detach func()) {
+	if signal.Ignored(syscall.SIGHUP) || slices.Contains(a.config.signals, os.Signal(syscall.SIGHUP)) {
+		return func() {}
+	}
+	hadTerminal := hasTerminal()
+	return onSIGHUP(func() {
+		switch {
+		case a.graph.has(kindReload):
+		case hadTerminal && !hasTerminal():
+			a.health.stop(reasonSignal, fmt.Errorf("signal: %v", syscall.SIGHUP))
+		default:
+			a.journal.emit(logLine{level: slog.LevelInfo, message: "serving on after SIGHUP"})
+		}
+	})
+}
+
+func hasTerminal() bool {
+	terminal, err := os.Open("/dev/tty")
+	return err == nil && terminal.Close() == nil
 }
 
 func (a *App) reloadOnSIGHUP() (detach func()) {
 	if !a.graph.has(kindReload) {
 		return func() {}
 	}
-	// Signals that come during a reload make one more.
+	return onSIGHUP(func() {
+		_ = a.Reload(context.Background()) // It has reported any failure.
+	})
+}
+
+// onSIGHUP calls f for each SIGHUP. Signals that come during a call make one more.
+func onSIGHUP(f func()) (detach func()) {
 	hangUps, done := make(chan os.Signal, 1), make(chan struct{})
 	signal.Notify(hangUps, syscall.SIGHUP)
 	go func() {
 		defer close(done)
 		for range hangUps {
-			_ = a.Reload(context.Background()) // It has reported any failure.
+			f()
 		}
 	}()
 	return func() {
@@ -80,9 +116,9 @@ func (a *App) escalate(signals <-chan os.Signal, exit func(code int)) {
 		case 2:
 			err := fmt.Errorf("second signal (%v): skipping the delay and the grace period", sig)
 			if sig == syscall.SIGTERM {
-				err = fmt.Errorf("%w; if a platform or framework repeats SIGTERM by itself, use lifecycle.IgnoreRepeatedSIGTERM", err)
+				err = fmt.Errorf("%w; if a supervisor repeats SIGTERM by itself, use lifecycle.IgnoreRepeatedSIGTERM", err)
 			}
-			a.journal.fail(Failure{Phase: PhaseShutdown, Err: err})
+			a.journal.fail(Failure{Phase: PhaseShutdown, Err: warning.New("second signal", err)})
 			a.health.hurried.Fire(nil)
 		default:
 			exit(1) // Nothing is logged, since a full log pipe would block.

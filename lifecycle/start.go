@@ -9,6 +9,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // newsOfAStart is how often one start may notify the starter: when it goes on in the
@@ -44,7 +45,8 @@ func (s *starter) startAll(parts []*part) {
 	s.deadline, s.news = time.Now().Add(s.limit), make(chan *part, newsOfAStart*n)
 	s.missing, s.decided, s.unsettled = make(map[*part]int, n), make(map[*part]bool, n), setOf(parts)
 	for _, p := range parts {
-		if s.missing[p] = len(p.dependencies(edgeStart)); p.gatesReadiness() {
+		s.missing[p] = len(p.dependencies(edgeStart))
+		if p.gatesReadiness() {
 			s.awaited++
 		}
 	}
@@ -83,7 +85,8 @@ func (s *starter) launch(p *part) {
 	go func() {
 		notify := func() { s.news <- p }
 		tooLate := p.start(s.base, deadline, notify)
-		if notify(); tooLate && p.opened.Load() {
+		notify()
+		if tooLate && p.opened.Load() {
 			s.closeLate(p)
 		}
 	}()
@@ -108,7 +111,8 @@ func (s *starter) review(p *part) {
 	case now.state.usable():
 		s.decided[p] = true
 		for _, d := range dependants {
-			if s.missing[d]--; s.missing[d] == 0 {
+			s.missing[d]--
+			if s.missing[d] == 0 {
 				s.launch(d)
 			}
 		}
@@ -126,7 +130,8 @@ func (s *starter) settle(p *part) {
 	}
 	delete(s.unsettled, p)
 	if p.gatesReadiness() {
-		if s.awaited--; s.awaited == 0 {
+		s.awaited--
+		if s.awaited == 0 {
 			s.onStarted()
 		}
 	}
@@ -154,14 +159,17 @@ func (p *part) start(base context.Context, deadline time.Time, notify func()) (t
 			notify()
 		}
 	})
-	attempts := 0
-	interrupted, err := call.Retry(abort, func() (bool, error) {
-		if attempts++; attempts > 1 {
+	var attempts int
+	var cancelled bool
+	interrupted, err := call.Retry(abort, func() (progress bool, err error) {
+		attempts++
+		if attempts > 1 {
 			p.host.Store(newHost(base, p))
 		}
-		return false, p.attempt(abort)
+		cancelled, err = p.attempt(abort)
+		return false, err
 	}, func(s call.Setback) bool {
-		again := p.retries && !call.Crashed(s.Err) && !p.opened.Load()
+		again := p.mayRetry(s.Err)
 		if again {
 			p.noteSetback(s, p.startsInBackground())
 		}
@@ -175,13 +183,20 @@ func (p *part) start(base context.Context, deadline time.Time, notify func()) (t
 	} else if err == nil && attempts > 1 {
 		p.setTrouble(nil)
 	}
-	return p.finishStart(err, abort.Fired() || p.health.stopping.Fired())
+	// A failure that came before the stop is no less one, unless another attempt would have followed.
+	return p.finishStart(err, cancelled || abort.Fired() && p.mayRetry(err))
+}
+
+func (p *part) mayRetry(err error) bool {
+	return p.retries && !call.Crashed(err) && !call.IsFinal(err) && !p.opened.Load()
 }
 
 func (p *part) timedOut(last error) error {
 	switch limit := p.limits.Start; {
 	case last != nil:
 		return fmt.Errorf("did not start within %v (%w); last error: %w", limit, context.DeadlineExceeded, last)
+	case p.reportsReady && p.component:
+		return fmt.Errorf("did not start within %v (if its start blocks, use lifecycle.Runner): %w", limit, context.DeadlineExceeded)
 	case p.reportsReady:
 		return fmt.Errorf("did not start within %v, by calling lifecycle.Ready: %w", limit, context.DeadlineExceeded)
 	default:
@@ -189,8 +204,9 @@ func (p *part) timedOut(last error) error {
 	}
 }
 
-// attempt calls the part's open once, and leaves nothing running if that fails.
-func (p *part) attempt(abort latch.Latch) (err error) {
+// attempt calls the part's open once, and leaves nothing running if that fails. Cancelled says
+// that the start had been called off by the time that open returned.
+func (p *part) attempt(abort latch.Latch) (cancelled bool, err error) {
 	host := p.host.Load()
 	release := host.life.Follow(abort)
 	if p.startsInBackground() && p.retries {
@@ -198,12 +214,14 @@ func (p *part) attempt(abort latch.Latch) (err error) {
 	} else {
 		err = call.Start(host.life, &p.mark, p.open).Wait()
 	}
-	if release(); err != nil && !p.opened.Load() {
+	cancelled = abort.Fired() || p.health.stopping.Fired()
+	release()
+	if err != nil && !p.opened.Load() {
 		host.spent.Store(true)
 		host.cutLeftovers()
 		host.release()
 	}
-	return err
+	return cancelled, err
 }
 
 // attemptWithinLimit gives one of endless attempts the start limit to itself.
@@ -216,7 +234,7 @@ func (p *part) attemptWithinLimit(host *Host) error {
 		o.err = o.Wait()
 	}
 	if o.late && o.err == nil {
-		host.Warn(errors.New("came up after the limit on its attempt, so the context that it was given has ended"))
+		host.Warn(warning.New("context ignored", errors.New("came up after the limit on its attempt, so the context that it was given has ended")))
 		p.setTrouble(nil)
 	}
 	return o.err
@@ -227,22 +245,29 @@ func (p *part) attemptWithinLimit(host *Host) error {
 func (p *part) finishStart(err error, aborted bool) (tooLate bool) {
 	host, next := p.host.Load(), stateUp
 	if err != nil {
-		if next = stateStopped; p.opened.Load() {
+		next = stateStopped
+		if p.opened.Load() {
 			next = stateWaiting // It was serving already, and must still be stopped.
 		}
+	}
+	if now := p.condition(); now.trouble != nil && now.failure == nil && aborted && !p.health.now().started {
+		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: warning.New("never started", fmt.Errorf("never started; last error: %w", now.trouble))})
 	}
 	switch {
 	case err == nil:
 	case !aborted:
 		p.die(PhaseStartup, err)
-	case !call.Crashed(err) && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(host.life))):
+	case call.Crashed(err) || call.IsFinal(err) && !errors.Is(err, context.Canceled):
+		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: err, Fatal: !p.optional})
+	case errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(host.life)):
 		err = nil
 	default:
 		// Drivers wrap a cancellation in errors of their own, so this must not
 		// turn a plain stop into a failure.
-		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: err, Fatal: p.health.now().reason == reasonFailure && !p.optional})
+		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: warning.New("start interrupted", err), Fatal: p.health.now().reason == reasonFailure && !p.optional})
 	}
-	if tooLate = p.move(next) == stateAbandoned; !tooLate {
+	tooLate = p.move(next) == stateAbandoned
+	if !tooLate {
 		p.startStep.end(Step{Err: err, addr: host.Addr()})
 	}
 	close(p.startIsOver)
@@ -252,7 +277,8 @@ func (p *part) finishStart(err error, aborted bool) (tooLate bool) {
 // abandonStart gives up on a start that has not returned, and reports false if it just has.
 func (p *part) abandonStart() (abandoned bool) {
 	p.health.update(p, func(c *condition) {
-		if abandoned = c.state == stateStarting; abandoned {
+		abandoned = c.state == stateStarting
+		if abandoned {
 			c.move(p, stateAbandoned)
 		}
 	})

@@ -1,32 +1,27 @@
 package lifecycle
 
 import (
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // admissionLimit is how long one slow StopAdmitting holds back the other servers.
 const admissionLimit = 250 * time.Millisecond
 
-// A stopper decides whose turn it is to stop. A part's turn comes when all that must stop
-// before it, however remotely, have returned or been abandoned, in every phase alike. Only the
-// coordinator's goroutine uses it.
+// A stopper gives the parts their turns to stop. A part has finished when it has returned or been
+// abandoned, in every phase alike. Only the coordinator's goroutine uses it.
 type stopper struct {
+	stopOrder
 	parts    []*part
 	health   *health
 	draining latch.Latch // It fires when the first servers have closed admission.
 	budget   *budget
 	phase    Phase
 
-	blockers  map[*part]int  // It holds the unfinished parts, and how many others each waits for.
-	early     map[*part]bool // The StopLast parts wait for these unfinished ones.
 	abandoned map[*part]bool // The starts of these parts never returned.
-
-	// These parts wait for no dependant. Servers stop in the drain phase, and StopLast parts
-	// stop after all the others.
-	due, dueServers, dueLast []*part
 
 	reports chan report
 	busy    int     // So many goroutines have yet to report.
@@ -45,20 +40,9 @@ type report struct {
 func newStopper(parts []*part, h *health, draining latch.Latch, b *budget) *stopper {
 	s := &stopper{
 		parts: parts, health: h, draining: draining, budget: b, phase: PhasePreStop, reports: make(chan report, len(parts)),
-		blockers: make(map[*part]int, len(parts)), early: make(map[*part]bool), abandoned: make(map[*part]bool),
+		abandoned: make(map[*part]bool),
 	}
-	for _, p := range parts {
-		s.blockers[p] = 0
-		for _, dep := range p.outlivedBy() {
-			s.blockers[dep]++
-		}
-		if !p.last && p.server != nil {
-			s.early[p] = true
-		}
-	}
-	for _, p := range slices.DeleteFunc(slices.Clone(parts), func(p *part) bool { return s.blockers[p] > 0 }) {
-		s.consider(p)
-	}
+	s.begin(parts, s.consider)
 	return s
 }
 
@@ -69,30 +53,12 @@ func (s *stopper) consider(p *part) {
 		s.awaitStart(p)
 	case p.server == nil || !p.opened.Load():
 		s.finish(p)
-	case p.last && (!p.traits.serves || !s.health.now().replaced()): // A successor answers the probes.
-		s.dueLast = append(s.dueLast, p)
-	case p.traits.serves:
-		s.dueServers = append(s.dueServers, p)
 	default:
-		s.due = append(s.due, p)
+		s.queue(p, s.health.now().replaced())
 	}
 }
 
-func (s *stopper) finish(p *part) {
-	delete(s.blockers, p)
-	delete(s.early, p)
-	for _, dep := range p.outlivedBy() {
-		if n, unfinished := s.blockers[dep]; unfinished {
-			if s.blockers[dep] = n - 1; n == 1 {
-				s.consider(dep)
-			}
-		}
-	}
-}
-
-func (s *stopper) finished() bool { return len(s.blockers) == 0 }
-
-// waitFor stops workers and jobs until done is closed or a second signal comes.
+// waitFor stops the parts that need not wait for the drain, until done is closed or a second signal comes.
 func (s *stopper) waitFor(done <-chan struct{}) {
 	for {
 		s.beginTurns()
@@ -124,6 +90,7 @@ func (s *stopper) force() Step {
 
 // advance hands out turns, and in the force phase cuts, until it can do no more.
 func (s *stopper) advance() {
+	workersDue := s.budget.workersDue.Done()
 	for {
 		if s.phase == PhaseForce {
 			s.beginCuts()
@@ -135,7 +102,28 @@ func (s *stopper) advance() {
 		if s.busy == 0 {
 			return
 		}
-		s.receive(<-s.reports)
+		select {
+		case r := <-s.reports:
+			s.receive(r)
+		case <-workersDue:
+			workersDue = nil
+			s.warnOfUnfedWork()
+		}
+	}
+}
+
+// warnOfUnfedWork names the workers that are about to stop while requests are still running.
+func (s *stopper) warnOfUnfedWork() {
+	running := 0
+	for p := range s.feeders {
+		n, _ := p.host.Load().tasks.Counts()
+		running += n
+	}
+	for _, p := range s.dueWorkers {
+		if running > 0 && !p.condition().finished {
+			err := fmt.Errorf("told to stop before the servers had drained, since the grace period is ending: it will miss any work from the %d requests that are still running", running)
+			s.health.warn(p.name, warning.New("worker stopped before the servers", err))
+		}
 	}
 }
 
@@ -160,7 +148,8 @@ func (s *stopper) receive(r report) {
 
 // awaitStart gives a start that was cancelled the grace period to return.
 func (s *stopper) awaitStart(p *part) {
-	if s.busy++; !p.last {
+	s.busy++
+	if !p.last {
 		s.early[p] = true // A resource counts only now, since until now it may have waited for a StopLast part.
 	}
 	limit := s.budget.limitFor(p, false)
@@ -172,14 +161,7 @@ func (s *stopper) awaitStart(p *part) {
 // beginTurns begins the turns that are due. Admission closes on all of them before any
 // is told to drain.
 func (s *stopper) beginTurns() {
-	batch := s.due
-	s.due = nil
-	if s.phase != PhasePreStop {
-		batch, s.dueServers = append(batch, s.dueServers...), nil
-		if len(s.early) == 0 {
-			batch, s.dueLast = append(batch, s.dueLast...), nil
-		}
-	}
+	batch := s.next(s.phase != PhasePreStop, s.budget.workersDue.Fired())
 	turns := make([]*turn, len(batch))
 	patience := admissionLimit
 	for i, p := range batch {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -11,6 +13,8 @@ import (
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/inflight"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/redact"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // Go starts work that outlives the handler, worker or job that ctx came from.
@@ -19,7 +23,18 @@ import (
 //
 // Go returns [ErrStopping], and does not call f, once the part has drained or
 // been cut. A handler can therefore count on it until its own context is cut.
+//
+// If ctx belongs to no app, as under httptest, Go still starts f, and logs with [slog.Default]
+// that no drain will wait for it.
 func Go(ctx context.Context, name string, f func(context.Context) error) error {
+	if outsideAnyApp(ctx, name) {
+		go func() {
+			if err := call.Start(context.WithoutCancel(ctx), nil, f).Wait(); err != nil {
+				slog.Warn("follow-up failed", "name", name, "error", redact.Error(err))
+			}
+		}()
+		return nil
+	}
 	t := &Task{Method: "follow-up", Path: name}
 	ctx, err := beginTask(UntilCut(ctx), t)
 	if err == nil {
@@ -41,7 +56,13 @@ func Go(ctx context.Context, name string, f func(context.Context) error) error {
 //
 // A worker may return, and run its deferred calls, while f is still running. So a connection
 // that f uses should be a part that the worker names in [After], not one that the worker closes.
+// A call that may have lost its connection in that way is reported.
+//
+// If ctx belongs to no app, Do still calls f, and logs as Go does.
 func Do(ctx context.Context, name string, f func(context.Context) error) error {
+	if outsideAnyApp(ctx, name) {
+		return f(ctx)
+	}
 	// The task wraps the latch, so that the cause is ErrCut even if the server's Cut ends ctx first.
 	ctx, _ = locate(ctx)
 	t, work := &Task{Method: "task", Path: name}, latch.Under(ctx)
@@ -56,7 +77,32 @@ func Do(ctx context.Context, name string, f func(context.Context) error) error {
 	}
 	defer work.Follow(t.host.cut)()
 	t.Run(func() { err = f(ctx) })
+	t.warnIfOrphaned(err)
 	return err
+}
+
+// outsideAnyApp reports whether ctx belongs to no app, and if so logs what that means for the named work.
+func outsideAnyApp(ctx context.Context, name string) bool {
+	_, h := locate(ctx)
+	if h == nil {
+		slog.Warn("no drain will wait for this work, since its context belongs to no app", "name", name)
+	}
+	return h == nil
+}
+
+// warnIfOrphaned reports a call of Do that outlived its worker, whose deferred calls may have closed
+// its connection. One that succeeded is trusted if the worker names a resource, which closes later.
+func (t *Task) warnIfOrphaned(err error) {
+	p := t.host.part
+	if !t.host.returned.Load() || t.host.causedByCut(err) {
+		return
+	}
+	if err == nil && slices.ContainsFunc(p.named, func(other *part) bool { return other.kind == kindResource }) {
+		return
+	}
+	doubt := fmt.Errorf("%s was still running when the worker returned, so a connection that the worker closes was gone before it could acknowledge: "+
+		"give that connection to lifecycle.Defer and name it in After", printable(t.Path))
+	t.host.Warn(warning.New("work outlived its worker", errors.Join(doubt, err)))
 }
 
 func beginTask(ctx context.Context, t *Task) (context.Context, error) {
@@ -80,6 +126,9 @@ func (t *Task) warnOf(err error) {
 	}
 	if t.Path != "" {
 		err = fmt.Errorf("%s: %w", printable(t.Path), err)
+	}
+	if t.Method == "follow-up" {
+		err = warning.New("follow-up failed", err)
 	}
 	t.host.Warn(err)
 }
@@ -173,6 +222,9 @@ func (t *Task) describe() Work {
 	if began := t.began(); !began.IsZero() {
 		w.Age = time.Since(began)
 	}
+	if t.Method == "worker" { // Its uptime would say nothing of how long the drain has waited.
+		w.Age = min(w.Age, time.Since(t.host.part.condition().since))
+	}
 	if id := t.traceID.Load(); id != nil {
 		w.TraceID = printable(*id)
 	}
@@ -182,10 +234,13 @@ func (t *Task) describe() Work {
 // maxText bounds a client's text in a report.
 const maxText = 256
 
-// printable cuts s short and escapes what is not printable, since a client chose it.
+// printable cuts s short, escapes what is not printable and hides the secrets of any URL, since a
+// client may have chosen it.
 func printable(s string) string {
 	if len(s) > maxText {
-		s = s[:maxText] + "..."
+		s = redact.Text(s[:maxText]) + "..."
+	} else {
+		s = redact.Text(s)
 	}
 	quoted := strconv.Quote(s)
 	return quoted[1 : len(quoted)-1]

@@ -44,7 +44,8 @@ func (p *part) beginTurn(limit turnLimit) *turn {
 		admitErr := t.call(p.server.StopAdmitting)
 		close(t.admissionClosed)
 		<-host.draining.Done()
-		if t.err = errors.Join(admitErr, t.call(p.server.Drain)); t.err == nil {
+		t.err = errors.Join(admitErr, t.call(p.server.Drain))
+		if t.err == nil {
 			host.tasks.Wait(host.cut)
 		}
 	}()
@@ -70,9 +71,8 @@ func (t *turn) call(method func(context.Context) error) error {
 // drain waits for the part, and reports whether it needs no cut.
 func (t *turn) drain() (clean bool, counts Step) {
 	if t.limit.wait(t.returned) {
-		if counts.Err = t.err; t.err == nil {
-			clean = true
-		} else {
+		counts.Err, clean = t.err, t.err == nil
+		if !clean {
 			t.awaitTasks() // The tasks keep their time, though the server has failed.
 		}
 	}
@@ -152,7 +152,7 @@ func (t *turn) cut(c *cut, deadline time.Time) Step {
 	if !ended && (c.count > 0 || !c.vouched || p.limits.Force > 0) {
 		c.abandon(t)
 	}
-	c.record()
+	c.record(!p.last)
 
 	counts := Step{Err: c.err, Cut: c.count, Lost: t.newLosses()}
 	if p.last {

@@ -10,6 +10,7 @@ import (
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/known"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 const (
@@ -24,23 +25,36 @@ const (
 
 var errReturned = errors.New("returned before the shutdown began")
 
-// Worker adds a long-running function, such as a queue consumer. Its context ends when the
-// shutdown begins or, if other parts name it in [After] or [StopBefore], when those have
-// stopped. It should then finish the item in hand, using [UntilCut], and return. The drain
-// waits for it.
+// Worker adds a long-running function, such as a queue consumer. Handlers may be feeding it, so its
+// context ends once the servers have drained, or for the last quarter of the grace period if they
+// have not. It should then finish its work, using [UntilCut], and return. The drain waits for it.
+// Under [StopFirst] or [WhileHolding], the context ends when the shutdown begins. In either case
+// it first waits for the parts that name the worker in [After] or [StopBefore].
 //
-// Once the shutdown has begun, it is a clean stop to return nil, the context's error, or one of
+// Once its context has ended, it is a clean stop to return nil, the context's error, or one of
 // the usual ways of saying "cancelled" or "closed": [net.ErrClosed], a gRPC Canceled status, or
 // the error of a subprocess that exec.CommandContext killed. Such an error is logged if it says
 // more than the context's own. Any other error, or a panic, is the worker's death: see [Fail],
 // [Restart] and [RestartForever]. A worker that returns nil early has finished: see [Endless].
+//
+// A worker that may have been fed, and is waiting to be restarted when it is told to stop, is run
+// once more with a context that has ended.
 func (a *App) Worker(name string, run func(context.Context) error, opts ...PartOption) Part {
+	return a.add(a.newWorker(name, run, opts))
+}
+
+func (a *App) newWorker(name string, run call.Func, opts []PartOption) *part {
 	p := a.newPart(name, kindWorker, run != nil, opts)
 	w := &worker{part: p, work: run, up: latch.New(), neverUp: make(chan error)}
 	w.loop = newLoop(w.live)
 	p.serve(w)
 	replaceable(p, func(standIn call.Func) { w.work = standIn })
-	return a.add(p)
+	return p
+}
+
+// waitsForServers reports whether the part is a worker that stops after the servers have drained.
+func (p *part) waitsForServers() bool {
+	return p.kind == kindWorker && !p.first && !p.last && p.lease == nil
 }
 
 // Ready says that the worker that ctx came from is ready, as a consumer is once it has
@@ -79,7 +93,8 @@ func (w *worker) Start(ctx context.Context) error {
 		return err
 	case <-ctx.Done():
 		// The worker is running, so it counts as up, and is stopped like any other.
-		if w.up.Fire(nil); !w.part.health.stopping.Fired() {
+		w.up.Fire(nil)
+		if !w.part.health.stopping.Fired() {
 			HostOf(ctx).beginDraining(0) // It has missed the start limit, and no shutdown may come for long.
 		}
 	}
@@ -90,7 +105,8 @@ func (w *worker) Start(ctx context.Context) error {
 func (w *worker) live(host *Host) {
 	var err error
 	for scope := range host.terms(host.draining) {
-		if err = w.keepRunning(scope); err != nil || !scope.term.lost() || w.part.condition().finished {
+		err = w.keepRunning(scope)
+		if err != nil || !scope.term.lost() || w.part.condition().finished {
 			break
 		}
 		w.failing = false
@@ -114,7 +130,8 @@ func (w *worker) live(host *Host) {
 func (w *worker) keepRunning(scope *Host) error {
 	p, exhausted := w.part, false
 	interrupted, err := call.Retry(scope.draining, func() (bool, error) { return w.runOnce(scope) }, func(s call.Setback) bool {
-		if !p.forever {
+		// A worker that watches App.Stopping would use up its restarts before it was told to stop.
+		if !p.forever && !(p.restarts > 0 && w.followsShutdown(s.Err)) {
 			w.restartedAt = slices.DeleteFunc(w.restartedAt, func(at time.Time) bool { return time.Since(at) >= p.restartPeriod })
 			if len(w.restartedAt) == p.restarts {
 				exhausted = p.restarts > 0
@@ -130,6 +147,11 @@ func (w *worker) keepRunning(scope *Host) error {
 		return fmt.Errorf("failed again after %d restarts within %v: %w", p.restarts, p.restartPeriod, err)
 	case interrupted && !scope.term.lost() && w.isFed():
 		_, err = w.runOnce(scope) // It gets its chance to send what is left.
+	case interrupted && p.waitsForServers() && w.hasServers() && w.up.Fired() && p.health.now().hadTraffic():
+		// It may be a consumer that nothing feeds and whose broker is away, so an error is no death.
+		_, err = w.runOnce(scope)
+		p.health.warn(p.name, warning.New("last run failed", err))
+		return nil
 	case interrupted:
 		return nil
 	}
@@ -140,6 +162,8 @@ func (w *worker) keepRunning(scope *Host) error {
 func (w *worker) isFed() bool {
 	return slices.ContainsFunc(w.part.namedBy, func(other *part) bool { return other.edges[w.part] == edgeStop && other.opened.Load() })
 }
+
+func (w *worker) hasServers() bool { return w.part.app.phases.plan.Needs.Delay }
 
 // runOnce calls the worker's function in a scope of its own. It returns an error only if the
 // run has failed, and progress if it was a good one until then.
@@ -153,7 +177,9 @@ func (w *worker) runOnce(scope *Host) (progress bool, err error) {
 	began, running := time.Now(), call.Start(ctx, &task.mark, w.work)
 	healthySince, late := w.awaitHealth(run, running)
 
-	switch err = running.Wait(); {
+	err = running.Wait()
+	run.returned.Store(true)
+	switch {
 	case late != nil && !call.Crashed(err):
 		err = late
 	case w.stoppedCleanly(scope, err):
@@ -215,18 +241,27 @@ func (w *worker) awaitHealth(run *Host, running *call.Call) (since time.Time, la
 // stoppedCleanly reports whether the run ended because it was asked to. An error that says
 // more than that is logged, since it may tell of work that was left undone.
 func (w *worker) stoppedCleanly(scope *Host, err error) bool {
-	p, lost := w.part, scope.term.lost()
+	p, stopping, lost := w.part, w.part.health.stopping.Fired(), scope.term.lost()
+	// A worker that waits for nothing is told to stop a moment after the shutdown begins.
+	waits := len(p.namedBy) > 0 || p.last || p.waitsForServers() && w.hasServers()
+	told := lost || scope.draining.Fired() || stopping && !waits
 	switch {
-	case !p.health.stopping.Fired() && !scope.draining.Fired() && !lost, call.Crashed(err):
+	case call.Crashed(err):
 		return false
-	case err == nil, slices.Contains([]error{context.Canceled, ErrStopping, ErrCut, ErrLeaseLost}, err):
+	case err == nil:
+		return told || stopping
+	case !told && (p.forever || p.restarts > 0 || !w.followsShutdown(err)):
+		return false
+	case slices.Contains([]error{context.Canceled, ErrStopping, ErrCut, ErrLeaseLost}, err):
 		return true
-	}
-	// A worker that nothing waits for is told to stop a moment after the shutdown begins.
-	told := scope.draining.Fired() || len(p.namedBy) == 0 && !p.last
-	if !lost && !known.Closed(err, told, ErrStopping, ErrCut) {
+	case !lost && !known.Closed(err, ErrStopping, ErrCut):
 		return false
 	}
 	p.journal.remark(p.name, err)
 	return true
+}
+
+// followsShutdown reports whether err is that of a worker that watches [App.Stopping] or the signal by itself.
+func (w *worker) followsShutdown(err error) bool {
+	return w.part.health.stopping.Fired() && (errors.Is(err, context.Canceled) || errors.Is(err, ErrStopping))
 }

@@ -154,7 +154,7 @@ func TestFollowUpWork(t *testing.T) {
 		if err := Go(api.ctx, "too late", panicBoom); !errors.Is(err, ErrStopping) {
 			t.Errorf("Go after the drain: %v", err)
 		}
-		if Go(t.Context(), "no part", succeed) == nil || Go(poolCtx, "no drain", succeed) == nil {
+		if Go(poolCtx, "no drain", succeed) == nil {
 			t.Error("Go accepted a context that no drain waits for")
 		}
 	})

@@ -32,7 +32,7 @@ func Retry(ctx context.Context, try func() (progress bool, err error), again fun
 	var pause time.Duration
 	for {
 		progress, err := try()
-		if _, final := errors.AsType[*finalError](err); err == nil || final || ctx.Err() != nil {
+		if err == nil || IsFinal(err) || ctx.Err() != nil {
 			return false, err
 		}
 		if progress {
@@ -52,6 +52,12 @@ func Retry(ctx context.Context, try func() (progress bool, err error), again fun
 
 // Final marks err as one after which [Retry] must not try again.
 func Final(err error) error { return &finalError{err} }
+
+// IsFinal reports whether [Final] has marked err.
+func IsFinal(err error) bool {
+	_, final := errors.AsType[*finalError](err)
+	return final
+}
 
 type finalError struct{ error }
 

@@ -45,3 +45,6 @@ type AppKey struct{}
 func To(app interface{ Stopping() context.Context }) App {
 	return app.Stopping().Value(AppKey{}).(App)
 }
+
+// OwnLine is the key that is set in the context with which an app writes its own lines of log.
+type OwnLine struct{}

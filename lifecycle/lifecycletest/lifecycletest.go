@@ -11,6 +11,7 @@ package lifecycletest
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -107,12 +108,13 @@ func (h *Harness) ask(change func(*door.Test)) {
 }
 
 // AwaitReady starts the app, if need be, and waits until it is ready and every
-// optional part has started or failed.
+// optional part has started or failed. An app with [lifecycle.App.Once] may have stopped by then.
 func (h *Harness) AwaitReady() {
 	h.t.Helper()
 	h.launch()
 	h.releaseAll(func(p lifecycle.Phase) bool { return p == lifecycle.PhaseStartup })
-	if <-h.started; h.err != nil {
+	<-h.started
+	if h.err != nil {
 		h.stopped = true
 		h.t.Fatalf("lifecycletest: the app did not start: %v", h.err)
 	}
@@ -122,6 +124,10 @@ func (h *Harness) AwaitReady() {
 		if now.Ready {
 			return
 		}
+	}
+	runsOnce := slices.ContainsFunc(h.app.Snapshot().Parts, func(p lifecycle.PartStatus) bool { return p.Kind == "once" })
+	if runsOnce && h.app.Stopping().Err() != nil {
+		return
 	}
 	h.t.Fatalf("lifecycletest: the app is not ready: %+v", h.app.Snapshot())
 }

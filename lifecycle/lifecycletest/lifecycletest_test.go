@@ -94,3 +94,31 @@ func TestFailuresReachTheTest(t *testing.T) {
 		})
 	}
 }
+
+func TestStartTakesAnAppThatIsDoneAtOnce(t *testing.T) {
+	for range 2000 {
+		app := newApp()
+		app.Once("migrate", func(context.Context) error { return nil })
+		lifecycletest.Start(t, app)
+		<-app.Stopping().Done()
+		if report := app.Shutdown(); report.Reason != "done" {
+			t.Fatal(report)
+		}
+	}
+}
+
+func TestReplaceStaysOutOfAnAppThatAWorkerRuns(t *testing.T) {
+	app, serving := newApp(), make(chan error, 1)
+	app.OnClose("db", func(context.Context) error { return errors.New("the real one") })
+	app.Worker("debug", func(ctx context.Context) error {
+		inner := newApp()
+		serving <- inner.Start(ctx)
+		return inner.Shutdown().Err()
+	})
+	h := lifecycletest.New(t, app)
+	lifecycletest.Replace(h, "db", func(context.Context) error { return nil })
+	h.AwaitReady()
+	if err := <-serving; err != nil {
+		t.Error(err)
+	}
+}

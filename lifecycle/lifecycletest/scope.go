@@ -29,7 +29,10 @@ func NewScope(t testing.TB) *Scope {
 	t.Helper()
 	s := &Scope{app: lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.GracePeriod(patience))}
 	lifecycle.Add(s.app, scopeName, idleServer{s})
-	if err := s.app.Start(door.With(context.Background(), door.Test{Value: s.values.Load})); err != nil {
+	door.To(s.app).WrapContext(func(ctx context.Context) context.Context {
+		return door.With(ctx, door.Test{Value: s.values.Load, SkipDelay: true})
+	})
+	if err := s.app.Start(context.Background()); err != nil {
 		t.Fatalf("lifecycletest: %v", err)
 	}
 	t.Cleanup(func() {
