@@ -2,6 +2,7 @@ package grpcserver_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
@@ -14,6 +15,31 @@ import (
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/lifecycle"
 )
+
+type tenantKey struct{}
+
+func TestServePassesItsValuesOnAndRefusesToServeTwice(t *testing.T) {
+	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), tenantKey{}, "acme"))
+	defer cancel()
+	var tenant any
+	srv := grpcserver.NewServer(grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		cancel()
+		if ctx.Err() == nil {
+			tenant = ctx.Value(tenantKey{})
+		}
+		return next(ctx, req)
+	}))
+	l, quiet := listen(t), grpcserver.Lifecycle(lifecycle.Logger(slog.New(slog.DiscardHandler)))
+	client := healthpb.NewHealthClient(dial(t, l.Addr().String()))
+	go func() { _, _ = client.Check(t.Context(), new(healthpb.HealthCheckRequest)) }()
+	must(t, grpcserver.Serve(ctx, srv, grpcserver.Listener(l), quiet))
+	if tenant != "acme" {
+		t.Errorf("the call had the value %v", tenant)
+	}
+	if err := grpcserver.Serve(t.Context(), srv, grpcserver.Listener(listen(t)), quiet); !errors.Is(err, grpc.ErrServerStopped) {
+		t.Errorf("the second Serve returned %v", err)
+	}
+}
 
 func TestServeFlipsHealthWhenItsContextEnds(t *testing.T) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")

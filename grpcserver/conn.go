@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lastcall/lastcall/netserver"
+	"github.com/lastcall/lastcall/internal/drain"
 )
 
-// conns tells netserver when each connection's handshake has ended. All that grpc-go shows of a
+// conns tells the drain when each connection's handshake has ended. All that grpc-go shows of a
 // connection is its addresses, so it is found again by the identity of its local one.
 type conns struct {
 	mu          sync.Mutex
@@ -21,7 +21,7 @@ type conns struct {
 }
 
 type greeting struct {
-	*netserver.Conn
+	*drain.Conn
 	detached bool
 }
 
@@ -43,19 +43,19 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := accepted.(*netserver.Conn)
+	c := accepted.(*drain.Conn)
 	switch c.NetConn().(type) {
 	case *net.TCPConn, *net.UnixConn:
 		socket := c.Detach()
 		l.conns.expect(greeting{c, true})
 		return socket, nil
 	}
-	c.SetState(netserver.StateHandshake)
+	c.SetState(drain.StateHandshake)
 	return &wrapped{Conn: c, conns: l.conns}, nil
 }
 
 type wrapped struct {
-	*netserver.Conn
+	*drain.Conn
 	conns   *conns
 	greeted atomic.Bool
 }
@@ -91,12 +91,13 @@ func (cs *conns) expect(g greeting) {
 		maps.DeleteFunc(cs.greeting, func(_ net.Addr, g greeting) bool { return !g.detached || isClosed(g.Conn) })
 		cs.pruneAt = 2*len(cs.greeting) + 64
 	}
-	if cs.greeting[addr] = g; g.detached {
-		g.SetState(netserver.StateHandshake)
+	cs.greeting[addr] = g
+	if g.detached {
+		g.SetState(drain.StateHandshake)
 	}
 }
 
-func isClosed(c *netserver.Conn) bool {
+func isClosed(c *drain.Conn) bool {
 	raw, err := c.SyscallConn()
 	return err != nil || raw.Control(func(uintptr) {}) != nil
 }
@@ -142,6 +143,6 @@ func (cs *conns) markAllActive() {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for c := range cs.established {
-		c.SetState(netserver.StateActive)
+		c.SetState(drain.StateActive)
 	}
 }

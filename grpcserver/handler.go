@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -30,15 +31,15 @@ func Handler(ctx context.Context, srv *grpc.Server, next http.Handler, opts ...O
 	if len(s.adapter.Net) > 0 || len(s.adapter.App) > 0 {
 		return nil, errors.New("grpcserver.Handler takes no address or listener, and no options for Serve")
 	}
-	host := lifecycle.HostOf(ctx)
-	if host == nil {
+	scope := core.ScopeOf(ctx)
+	if scope == nil {
 		return nil, errors.New("the context must come from a part of a lifecycle.App")
 	}
 	tracker, err := askForTracker(srv)
 	if err != nil {
 		return nil, lifecycle.Final(err)
 	}
-	if err := s.registerHealth(host, srv, tracker, host.Draining().Done()); err != nil {
+	if err := s.registerHealth(scope, srv, tracker, scope.Draining().Done()); err != nil {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -12,6 +12,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -28,7 +29,7 @@ const (
 type healthService struct {
 	healthpb.UnimplementedHealthServer
 	app      *lifecycle.App
-	host     *lifecycle.Host
+	scope    core.Scope
 	goneAway <-chan struct{}
 	overlays bool // The program has a health service of its own, whose answers this one amends.
 	// names maps each name to the positions, in a snapshot, of the parts that it
@@ -36,12 +37,13 @@ type healthService struct {
 	names map[string][]int
 }
 
-func (s *Server) registerHealth(host *lifecycle.Host, srv server, tracker *Tracker, goneAway <-chan struct{}) error {
+func (s *Server) registerHealth(scope core.Scope, srv server, tracker *Tracker, goneAway <-chan struct{}) error {
 	services := srv.GetServiceInfo()
+	app := scope.App().(*lifecycle.App)
 	if _, registered := services[readyService]; s.readyMethod && !registered {
-		registerReadyMethod(srv, host.App())
+		registerReadyMethod(srv, app)
 	}
-	h := &healthService{app: host.App(), host: host, goneAway: goneAway, names: map[string][]int{"": nil, readiness: nil, liveness: nil}}
+	h := &healthService{app: app, scope: scope, goneAway: goneAway, names: map[string][]int{"": nil, readiness: nil, liveness: nil}}
 	_, h.overlays = services[healthpb.Health_ServiceDesc.ServiceName]
 	if !h.overlays {
 		h.names[healthpb.Health_ServiceDesc.ServiceName] = nil
@@ -132,11 +134,13 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 
 // refusesWatches reports whether a new Watch must end with no message. One would reset the client's
 // back-off, and make it spin.
-func (h *healthService) refusesWatches() bool { return h.host.Draining().Err() != nil && !h.replaced() }
+func (h *healthService) refusesWatches() bool {
+	return h.scope.Draining().Err() != nil && !h.replaced()
+}
 
 // follow calls send with each change of the app until the drain, and returns the status that ends the Watch.
 func (h *healthService) follow(ctx context.Context, send func(lifecycle.Snapshot) error) error {
-	for now := range h.app.Watch(lifecycle.UntilDrain(h.host.Attach(ctx))) {
+	for now := range h.app.Watch(lifecycle.UntilDrain(core.Attach(ctx, h.scope))) {
 		if err := send(now); err != nil {
 			return err
 		}
@@ -165,7 +169,7 @@ func (h *healthService) awaitDeparture(ctx context.Context) {
 	case <-ctx.Done():
 	}
 	select {
-	case <-time.After(min(time.Second, time.Until(h.host.Deadline())/4)):
+	case <-time.After(min(time.Second, time.Until(h.scope.Deadline())/4)):
 	case <-ctx.Done():
 	}
 }

@@ -63,7 +63,7 @@ func run(ctx context.Context, method string, handle func()) (failure error) {
 		return errStopping()
 	}
 	c.task.Run(handle)
-	if c.host.Cut().Err() != nil {
+	if c.scope.Cut().Err() != nil {
 		return errStopping()
 	}
 	return nil
@@ -75,5 +75,5 @@ func reportPanic(c *call, method string, crash error) {
 		slog.Error(panicMessage, "method", method, "error", crash, "stack", usercode.CrashStack(crash))
 		return
 	}
-	c.host.Warn(warning.New(panicMessage, fmt.Errorf("%.256q: %w", method, crash)))
+	c.scope.Warn(warning.New(panicMessage, fmt.Errorf("%.256q: %w", method, crash)))
 }

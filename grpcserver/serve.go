@@ -9,8 +9,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lastcall/lastcall/internal/adapter"
+	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // A server is a *grpc.Server, or a type that stands in for one.
@@ -27,20 +28,21 @@ type server interface {
 const streamlessLimit = 7 * time.Second
 
 func (s *Server) serve(ctx context.Context, srv server) (adapter.Running, error) {
-	host := lifecycle.HostOf(ctx)
+	scope := core.ScopeOf(ctx)
 	tracker, err := s.trackerOf(srv)
 	if err != nil {
 		return nil, lifecycle.Final(err)
 	}
-	cs := newCalls(host)
-	running := netserver.Build(func(context.Context) (netserver.Service, error) {
-		return netserver.Service{
+	cs := newCalls(scope)
+	cs.values = s.values
+	running := drain.New(func(context.Context) (drain.Service, error) {
+		return drain.Service{
 			// Srv is changed only once its port is bound, so that a failure to bind can be retried.
 			Serve: func(l net.Listener) error {
 				if !tracker.target.CompareAndSwap(nil, cs) {
 					return lifecycle.Final(errors.New("the gRPC server has been served before, or its Tracker belongs to another server"))
 				}
-				if err := s.registerHealth(host, srv, tracker, cs.goneAway); err != nil {
+				if err := s.registerHealth(scope, srv, tracker, cs.goneAway); err != nil {
 					return lifecycle.Final(err)
 				}
 				return lifecycle.Final(srv.Serve(listener{l, cs.conns}))
@@ -52,13 +54,13 @@ func (s *Server) serve(ctx context.Context, srv server) (adapter.Running, error)
 			},
 			Stop: srv.Stop,
 		}, nil
-	}, s.adapter.Net...)
+	}, drain.Configure(s.adapter.Net))
 	return running, running.Start(ctx)
 }
 
 func (s *Server) adopt(ctx context.Context, srv server) adapter.Running {
 	if tracker, err := s.trackerOf(srv); err == nil { // An adopted server need have none.
-		tracker.target.CompareAndSwap(nil, newCalls(lifecycle.HostOf(ctx)))
+		tracker.target.CompareAndSwap(nil, newCalls(core.ScopeOf(ctx)))
 	}
 	return adapter.Adopted(func(context.Context) error { srv.GracefulStop(); return nil }, srv.Stop)
 }

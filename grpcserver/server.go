@@ -49,6 +49,7 @@ type Server struct {
 	tracker     *Tracker
 	follows     map[string][]lifecycle.Part
 	readyMethod bool
+	values      context.Context // This is the context of Serve, without its end.
 }
 
 // An Option configures a [Server]. A *[Tracker] is one, which only [BuildCustom] has a use for.
@@ -67,9 +68,8 @@ func Address(address string) Option {
 	return Net(netserver.Address(address))
 }
 
-// Listener serves on l, in place of any address, and closes it at the drain. Its
-// queue is left alone, as the next process may share the socket: if none does, add
-// [netserver.Exclusive]. For TLS, give a plain listener and use [grpc.Creds].
+// Listener serves on l, in place of any address, and closes it at the drain. The clients in
+// its queue are served first: see [netserver.Listener]. For TLS, give a plain listener and use [grpc.Creds].
 func Listener(l net.Listener) Option {
 	if l == nil {
 		return Net()
@@ -106,11 +106,14 @@ func Lifecycle(opts ...lifecycle.Option) Option {
 // NOT_SERVING, and it drains. It takes the place of both the server's Serve and GracefulStop, and
 // treats srv as [New] does.
 //
-// Calls have 10 seconds to finish, unless [Lifecycle] gives another grace period. Serve returns nil
+// Calls have the values of ctx, but their contexts do not end with it. They have the grace period to
+// finish, which [Lifecycle] can set. Serve closes a [Listener] however it returns. It returns nil
 // after a clean stop. It returns an error if it cannot bind, if the server dies, or if a call had
-// to be cut. It handles no signal and never exits the process.
+// to be cut. No signal stops it, and it never exits the process. While it runs, SIGHUP and a
+// closed log pipe do not kill the process, and nor does a SIGTERM that follows the signal that ended ctx.
 func Serve(ctx context.Context, srv *grpc.Server, opts ...Option) error {
 	s := New(srv, opts...)
+	s.values = context.WithoutCancel(ctx)
 	return s.adapter.ServeAlone(ctx, "grpc", s)
 }
 

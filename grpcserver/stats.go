@@ -10,20 +10,21 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 // calls is where a tracker's calls are counted once its server has started.
 type calls struct {
-	host     *lifecycle.Host
+	scope    core.Scope
 	stopping context.Context
+	values   context.Context // If it is not nil, the calls have its values behind their own.
 	conns    *conns
-	goneAway chan struct{} // closed as the clients are told to go away
+	goneAway chan struct{} // It is closed as the clients are told to go away.
 }
 
-func newCalls(host *lifecycle.Host) *calls {
+func newCalls(scope core.Scope) *calls {
 	return &calls{
-		host: host, stopping: host.App().Stopping(), goneAway: make(chan struct{}),
+		scope: scope, stopping: scope.App().Stopping(), goneAway: make(chan struct{}),
 		conns: &conns{greeting: make(map[net.Addr]greeting), established: make(map[*conn]struct{})},
 	}
 }
@@ -31,14 +32,14 @@ func newCalls(host *lifecycle.Host) *calls {
 // A call is the one allocation of ours that a call costs: its task and its context.
 type call struct {
 	context.Context
-	task    lifecycle.Task
+	task    core.Task
 	tracker *Tracker
-	host    *lifecycle.Host
-	calls   *calls // nil if it came through an HTTP server, whose task it then is
-	gate    *gate  // nil unless it did
-	conn    *conn  // nil if it is not known
+	scope   core.Scope
+	calls   *calls // It is nil if the call came through an HTTP server, whose task it then is.
+	gate    *gate  // It is nil unless the call came that way.
+	conn    *conn  // It is nil if the connection is not known.
 	begun   bool
-	replied atomic.Int64 // bytes
+	replied atomic.Int64 // This many bytes of replies have been queued.
 }
 
 type (
@@ -50,7 +51,11 @@ func (c *call) Value(key any) any {
 	if key == (callKey{}) {
 		return c
 	}
-	return c.Context.Value(key)
+	value := c.Context.Value(key)
+	if value == nil && c.calls != nil && c.calls.values != nil {
+		return c.calls.values.Value(key)
+	}
+	return value
 }
 
 func callOf(ctx context.Context) *call {
@@ -86,16 +91,16 @@ func (h *statsHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) conte
 	growStack()
 	c := &call{tracker: (*Tracker)(h), calls: h.target.Load()}
 	if c.calls != nil {
-		c.host = c.calls.host
+		c.scope = c.calls.scope
 		c.conn, _ = ctx.Value(connKey{}).(*conn)
-	} else if c.gate, _ = ctx.Value(gateKey{}).(*gate); c.gate != nil {
-		c.host = lifecycle.HostOf(ctx)
+	} else if g, ok := ctx.Value(gateKey{}).(*gate); ok {
+		c.gate, c.scope = g, core.ScopeOf(ctx)
 	}
-	if c.host == nil {
+	if c.scope == nil {
 		return ctx
 	}
 	c.task.Method, c.task.Path = "gRPC", info.FullMethodName
-	c.Context = c.host.Prepare(ctx, &c.task)
+	c.Context = c.task.Prepare(ctx, c.scope)
 	return c
 }
 

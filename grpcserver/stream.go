@@ -12,6 +12,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -114,8 +115,8 @@ func (s *drainingStream) receive(m any, received chan<- func() error, left <-cha
 		select {
 		case received <- result:
 		case <-left:
-			if host := lifecycle.HostOf(s.ctx); panicked != nil && host != nil {
-				host.Warn(warning.New(panicMessage, fmt.Errorf("panic in RecvMsg of %s, after the drain had ended it: %v", s.info.FullMethod, panicked)))
+			if scope := core.ScopeOf(s.ctx); panicked != nil && scope != nil {
+				scope.Warn(warning.New(panicMessage, fmt.Errorf("panic in RecvMsg of %s, after the drain had ended it: %v", s.info.FullMethod, panicked)))
 			}
 		}
 	}()

@@ -74,7 +74,7 @@ func (a *announcement) live(host *Host) {
 	}
 	// A heartbeat that was started with Go can be waited for, so that none lands after the withdrawal.
 	if !latch.ClosedWithin(renewing.idle.Done(), time.Until(deadline)/2) {
-		host.Warn(errors.New("work that register started is still running, and may list the instance again"))
+		host.warn(errors.New("work that register started is still running, and may list the instance again"))
 	}
 	if owned && (a.current != nil || a.handover.confirm != nil) {
 		step, g := p.begin(PhaseWithdraw), p.guard(PhaseWithdraw, time.Until(deadline))
@@ -105,7 +105,7 @@ func (a *announcement) keepRegistered(host *Host, renewing *term) {
 			Fail(host.life, err)
 			return
 		case call.Crashed(err):
-			host.Warn(err)
+			host.warn(err)
 		case !errors.Is(err, context.Canceled):
 			p.journal.remark(p.name, err)
 		}
@@ -158,7 +158,7 @@ func (a *announcement) registerOnce(host *Host, renewing *term) error {
 		return o.err
 	}
 	if o.late {
-		host.Warn(errors.New("registered after its limit, so the context that it was given has ended"))
+		host.warn(errors.New("registered after its limit, so the context that it was given has ended"))
 	}
 	if a.current != nil {
 		a.current.spend(context.Canceled)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 )
@@ -15,11 +16,11 @@ import (
 var (
 	// ErrStopping says that the shutdown has begun, or is too far along for what was asked.
 	// It is also the cause of the contexts that [UntilDrain] ends.
-	ErrStopping = errors.New("shutting down")
+	ErrStopping = core.ErrStopping
 
 	// ErrCut is the [context.Cause] with which work is cancelled when the grace
 	// period is over, and the error reported for it.
-	ErrCut = errors.New("cut by shutdown")
+	ErrCut = core.ErrCut
 
 	// ErrAbandoned is reported for a handler or step that outlasted its limit.
 	// It may still be running.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/warning"
 )
 
@@ -23,29 +24,27 @@ type cut struct {
 	at      time.Time
 	vouched bool // The server says that it holds nothing else.
 	count   int
-	tasks   []*Task // These are the oldest, up to maxListed.
-	listed  []Work  // There is one for each of tasks.
+	tasks   []*core.Task // These are the oldest, up to maxListed.
+	listed  []Work       // There is one for each of tasks.
 	err     error
 }
 
 // seal closes the part to new work and lists what it still has.
 func (h *Host) seal() *cut {
+	h.enlist()
 	h.tasks.Seal()
 	c, tasks := &cut{host: h, at: time.Now()}, h.tasks.List()
-	if held := h.ledger.heldFunc(); held != nil {
+	if held := h.ledger.read().held; held != nil {
 		more, err := ask(c.guard("SetHeld"), held)
 		c.vouched = err == nil
 		running := setOf(tasks) // One may have ended between the two listings.
 		for _, t := range more {
 			if t != nil && !running[t] {
-				if t.host == nil {
-					t.host = h
-				}
 				tasks = append(tasks, t)
 			}
 		}
 	}
-	slices.SortFunc(tasks, func(x, y *Task) int { return x.began().Compare(y.began()) })
+	slices.SortFunc(tasks, func(x, y *core.Task) int { return h.tasks.Began(&x.Entry).Compare(h.tasks.Began(&y.Entry)) })
 	c.count, c.tasks = len(tasks), tasks[:min(len(tasks), maxListed)]
 	for _, t := range c.tasks {
 		c.listed = append(c.listed, c.describe(t))
@@ -61,8 +60,8 @@ func (c *cut) guard(label string) guard {
 }
 
 // describe gives the age that t had at the cut.
-func (c *cut) describe(t *Task) Work {
-	w := t.describe()
+func (c *cut) describe(t *core.Task) Work {
+	w := c.host.describe(t)
 	w.Age = max(w.Age-time.Since(c.at), 0)
 	return w
 }
@@ -107,7 +106,8 @@ func (c *cut) markRunning() int {
 	unlisted := setOf(running)
 	var free []int
 	for i, t := range c.tasks {
-		if c.listed[i].Abandoned = unlisted[t]; !unlisted[t] {
+		c.listed[i].Abandoned = unlisted[t]
+		if !unlisted[t] {
 			free = append(free, i)
 		}
 		delete(unlisted, t)
@@ -122,7 +122,7 @@ func (c *cut) markRunning() int {
 	}
 	for i, t := range c.tasks {
 		if c.listed[i].Abandoned {
-			c.listed[i].Stack = c.host.part.journal.stacks.Of(&t.mark)
+			c.listed[i].Stack = c.host.part.journal.stacks.Of(&t.Mark)
 		}
 	}
 	return len(running)

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 // trafficUntil sends a request every 100 ms from now, the last at d.
@@ -74,8 +76,8 @@ func TestMarkedProbesAndTheLastServerAreNotTraffic(t *testing.T) {
 		r.mustStart()
 		admin.trafficUntil(5*time.Second, "/orders", "", false)
 		time.AfterFunc(time.Second/2, func() {
-			task := &Task{Path: "/orders"}
-			ctx := HostOf(api.ctx).Prepare(api.ctx, task)
+			task := &core.Task{Path: "/orders"}
+			ctx := task.Prepare(api.ctx, core.ScopeOf(api.ctx))
 			task.Begin()
 			task.NoteArrival("", false)
 			MarkProbe(ctx)
@@ -92,8 +94,8 @@ func TestRequestThatIsStillRunningIsTraffic(t *testing.T) {
 		r.server(api)
 		r.mustStart()
 		time.AfterFunc(time.Second/2, func() {
-			task := &Task{Path: "/orders"}
-			HostOf(api.ctx).Prepare(api.ctx, task)
+			task := &core.Task{Path: "/orders"}
+			task.Prepare(api.ctx, core.ScopeOf(api.ctx))
 			task.Begin()
 			task.NoteArrival("", false)
 			time.AfterFunc(5*time.Second, task.End)
@@ -206,8 +208,8 @@ func TestDoAndTraffic(t *testing.T) {
 	}{
 		"a request of its own": {func(ctx context.Context) { _ = Do(ctx, "request", succeed) }, true},
 		"a probe inside a request": {func(ctx context.Context) {
-			task := &Task{Path: "/status"}
-			ctx = HostOf(ctx).Prepare(ctx, task)
+			task := &core.Task{Path: "/status"}
+			ctx = task.Prepare(ctx, core.ScopeOf(ctx))
 			task.Begin()
 			defer task.End()
 			task.NoteArrival("", false)

@@ -48,8 +48,8 @@
 //
 // # For authors of adapters
 //
-// A [Server] or an observer of your own needs nothing that is not exported. See [Host] and
-// [Task] for servers. Package netserver does the work for anything that serves a net.Listener.
+// A [Server] of your own runs each request with [Do], and has a [Host]. Package netserver does the
+// work for anything that serves a net.Listener.
 //
 // [App.Observe], [App.Watch] and [App.Warn] serve code that is attached to an app.
 //

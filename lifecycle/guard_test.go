@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 )
 
@@ -138,12 +139,12 @@ func callbacks() map[string]func(*rig, action) {
 			r.OnSchedule("p", scheduleFunc(func(t time.Time) time.Time { bare(f); return t.Add(time.Hour) }), succeed)
 		},
 		"SetHeld": func(r *rig, f action) {
-			busy(r, func(ctx context.Context) { HostOf(ctx).SetHeld(func() []*Task { bare(f); return nil }) })
+			busy(r, func(ctx context.Context) { core.ScopeOf(ctx).SetHeld(func() []*core.Task { bare(f); return nil }) })
 		},
 		"Route": func(r *rig, f action) {
 			busy(r, func(ctx context.Context) {
-				task := &Task{Route: stringer(func() string { bare(f); return "" })}
-				HostOf(ctx).Prepare(ctx, task)
+				task := &core.Task{Route: stringer(func() string { bare(f); return "" })}
+				task.Prepare(ctx, core.ScopeOf(ctx))
 				task.Begin()
 				context.AfterFunc(HostOf(ctx).Cut(), task.End)
 			})
@@ -256,8 +257,8 @@ func TestEndingATaskTwiceIsHarmless(t *testing.T) {
 		r.mustStart()
 		for range 100 {
 			_ = Go(api.ctx, "live", takes(time.Second))
-			task := new(Task)
-			HostOf(api.ctx).Prepare(api.ctx, task)
+			task := new(core.Task)
+			task.Prepare(api.ctx, core.ScopeOf(api.ctx))
 			task.Begin()
 			task.End()
 			task.End()

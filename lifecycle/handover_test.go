@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 )
 
@@ -74,7 +75,7 @@ func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
 				api := &fakeServer{name: "api", drain: works(time.Hour)}
 				r.server(api)
 				r.mustStart()
-				host, send := HostOf(api.ctx), r.signals()
+				host, send := core.ScopeOf(api.ctx), r.signals()
 				_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil })
 				go r.Shutdown() // Waiting for the report does not end the hold.
 				look := func() string { synctest.Wait(); return fmt.Sprint(host.Unhurried(), " ", host.Deadline().Sub(r.epoch)) }

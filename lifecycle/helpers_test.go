@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/latch"
 )
 
@@ -168,8 +169,8 @@ func (s *fakeServer) Cut(ctx context.Context) error           { return s.do(ctx,
 
 // request is a client's request that is answered at once.
 func (s *fakeServer) request(path, agent string, pinned bool) {
-	task := &Task{Method: "GET", Path: path}
-	if HostOf(s.ctx).Prepare(s.ctx, task); task.Begin() {
+	task := &core.Task{Method: "GET", Path: path}
+	if task.Prepare(s.ctx, core.ScopeOf(s.ctx)); task.Begin() {
 		task.NoteArrival(agent, pinned)
 		task.End()
 	}

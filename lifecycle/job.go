@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/latch"
 )
 
@@ -134,7 +135,7 @@ func (j *job) followSchedule(scope *Host) (more bool) {
 }
 
 func (j *job) runOnce(scope *Host) {
-	p, task := j.part, &Task{Method: "job"}
+	p, task := j.part, &core.Task{Method: "job"}
 	ctx, err := beginTask(UntilCut(scope.life), task)
 	if err != nil {
 		return
@@ -144,7 +145,7 @@ func (j *job) runOnce(scope *Host) {
 	o := p.callTask(ctx, task, j.run)
 	p.health.update(p, func(c *condition) { c.lastRun, c.lastRunErr = began, o.err })
 	if !o.hung {
-		task.warnOf(o.err)
+		warnOf(task, o.err)
 	}
 	if p.failures > 0 && !o.late {
 		p.setTrouble(nil)
@@ -159,18 +160,18 @@ func (j *job) runOnce(scope *Host) {
 		}
 	}
 	if err := o.Wait(); o.hung {
-		task.warnOf(err)
+		warnOf(task, err)
 	}
 }
 
 // callTask calls f as the task, within the part's [RunTimeout] if it has one.
-func (p *part) callTask(ctx context.Context, task *Task, f call.Func) outcome {
+func (p *part) callTask(ctx context.Context, task *core.Task, f call.Func) outcome {
 	if p.timeout == 0 {
-		running := call.Start(ctx, &task.mark, f)
+		running := call.Start(ctx, &task.Mark, f)
 		return outcome{Call: running, err: running.Wait()}
 	}
 	g := p.guard(PhaseRun, p.timeout)
-	g.mark, g.cause = &task.mark, fmt.Errorf("did not finish within %v: %w", p.timeout, context.DeadlineExceeded)
+	g.mark, g.cause = &task.Mark, fmt.Errorf("did not finish within %v: %w", p.timeout, context.DeadlineExceeded)
 	o := g.call(ctx, f)
 	if o.late && o.err == nil {
 		o.err = g.cause

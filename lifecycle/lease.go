@@ -125,7 +125,7 @@ func (l *lease) bid(host *Host, bidding latch.Latch) (progress bool, err error) 
 	if began := time.Now(); !bidding.Fired() && !p.health.stopping.Fired() {
 		var idle bool
 		if idle, err = l.lead(scope); !idle {
-			host.Warn(fmt.Errorf("the lease was not released, because work under it was %w", ErrAbandoned))
+			host.warn(fmt.Errorf("the lease was not released, because work under it was %w", ErrAbandoned))
 			return false, nil
 		}
 		progress = time.Since(began) >= goodRun
@@ -170,7 +170,7 @@ func (l *lease) lead(scope *Host) (idle bool, lost error) {
 		if !keeping.Await(keep, longestLinger) {
 			p.journal.fail(Failure{Part: p.name, Phase: p.health.now().phase, Err: fmt.Errorf("the method Keep: %w", ErrAbandoned), Stack: p.journal.stacks.Of(&p.mark)})
 		} else if err := keeping.Wait(); call.Crashed(err) {
-			scope.Warn(err)
+			scope.warn(err)
 		} else if err != nil && !errors.Is(err, context.Canceled) {
 			p.journal.remark(p.name, err)
 		}
@@ -185,7 +185,7 @@ func (l *lease) awaitIdle(t *term, scope *Host) bool {
 	patience, cancel := context.WithTimeout(scope.draining, grace)
 	defer cancel()
 	if !latch.ClosedBefore(t.idle.Done(), patience.Done()) && !scope.draining.Fired() {
-		scope.Warn(fmt.Errorf("work is still running %v after the lease was lost, so another replica may be doing it too", grace))
+		scope.warn(fmt.Errorf("work is still running %v after the lease was lost, so another replica may be doing it too", grace))
 	}
 	return latch.ClosedBefore(t.idle.Done(), scope.draining.Done())
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 // Once adds a function that runs one time, as a migration or a Kubernetes Job does. It is
@@ -41,7 +42,7 @@ func (p *part) isUnfinished() bool { return p.traits.mustFinish && !p.condition(
 
 // runToTheEnd finishes the part or kills it, and reports false if its function could not be called.
 func (p *part) runToTheEnd(scope *Host, f call.Func) (called bool) {
-	task := &Task{Method: "once"}
+	task := &core.Task{Method: "once"}
 	ctx, err := beginTask(UntilCut(scope.life), task)
 	if err != nil {
 		return false

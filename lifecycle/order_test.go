@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 // flushes returns a worker that needs d once it has been told to stop.
@@ -113,7 +115,7 @@ func TestDoIsWaitedForCutAndNamed(t *testing.T) {
 func TestLossesAreCountedAndWarnedOfOnce(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		loses := func(n int) action {
-			return func(ctx context.Context) error { HostOf(ctx).CountLost(n, "patience"); return nil }
+			return func(ctx context.Context) error { core.ScopeOf(ctx).CountLost(n, "patience"); return nil }
 		}
 		r.server(&fakeServer{name: "api", stop: loses(2), drain: loses(3)})
 		r.mustStart()
@@ -128,7 +130,7 @@ func TestLossesAreCountedAndWarnedOfOnce(t *testing.T) {
 func TestHeldFunctionThatBlocksCannotHoldTheRun(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.server(&fakeServer{name: "api", drain: works(time.Hour), start: func(ctx context.Context) error {
-			HostOf(ctx).SetHeld(func() []*Task { <-r.over; return nil })
+			core.ScopeOf(ctx).SetHeld(func() []*core.Task { <-r.over; return nil })
 			return nil
 		}})
 		r.mustStart()

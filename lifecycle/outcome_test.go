@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 func TestAStopDoesNotHideAFailedStart(t *testing.T) {
@@ -39,7 +41,7 @@ func TestAStopDoesNotHideAFailedStart(t *testing.T) {
 func TestAReportOfALossDoesNotBeginCleanly(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.server(&fakeServer{name: "api", drain: func(ctx context.Context) error {
-			HostOf(ctx).CountLost(2, "patience")
+			core.ScopeOf(ctx).CountLost(2, "patience")
 			return nil
 		}})
 		r.mustStart()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/latch"
 )
 
@@ -106,19 +107,19 @@ func (r *reloader) reload() (err error) {
 }
 
 func (r *reloader) call(hook *reloadHook) error {
-	p, task := hook.part, &Task{Method: "reload"}
+	p, task := hook.part, &core.Task{Method: "reload"}
 	ctx, err := beginTask(UntilCut(p.host.Load().life), task)
 	if err != nil || r.health.stopping.Fired() {
 		task.End()
 		return ErrStopping
 	}
 	g := p.guard(PhaseReload, r.limit)
-	g.mark, g.cause = &task.mark, fmt.Errorf("did not reload within %v: %w", r.limit, context.DeadlineExceeded)
+	g.mark, g.cause = &task.Mark, fmt.Errorf("did not reload within %v: %w", r.limit, context.DeadlineExceeded)
 	o := g.call(ctx, hook.reload)
 	if o.hung {
 		r.overdue = call.Start(ctx, nil, func(context.Context) error {
 			defer task.End() // The drain waits for the hook, and names it if it is cut.
-			task.warnOf(o.Wait())
+			warnOf(task, o.Wait())
 			return nil
 		})
 	} else {

@@ -109,8 +109,8 @@ func (s *Snapshot) describe(p *part, c, lease *condition) {
 	}
 	host := p.host.Load()
 	if host != nil {
-		status.Addr = host.Addr()
-		status.InFlight, _ = host.tasks.Counts()
+		status.Addr = host.addr()
+		status.InFlight = host.inFlight()
 	}
 	s.Parts = append(s.Parts, status)
 
@@ -123,7 +123,7 @@ func (s *Snapshot) describe(p *part, c, lease *condition) {
 	case stateDraining:
 		work.Method = "drain"
 		if oldest := host.tasks.Oldest(); oldest != nil {
-			work = oldest.describe()
+			work = host.describe(oldest)
 		}
 	default:
 		return

@@ -234,7 +234,7 @@ func (p *part) attemptWithinLimit(host *Host) error {
 		o.err = o.Wait()
 	}
 	if o.late && o.err == nil {
-		host.Warn(warning.New("context ignored", errors.New("came up after the limit on its attempt, so the context that it was given has ended")))
+		host.warn(warning.New("context ignored", errors.New("came up after the limit on its attempt, so the context that it was given has ended")))
 		p.setTrouble(nil)
 	}
 	return o.err
@@ -268,7 +268,7 @@ func (p *part) finishStart(err error, aborted bool) (tooLate bool) {
 	}
 	tooLate = p.move(next) == stateAbandoned
 	if !tooLate {
-		p.startStep.end(Step{Err: err, addr: host.Addr()})
+		p.startStep.end(Step{Err: err, addr: host.addr()})
 	}
 	close(p.startIsOver)
 	return tooLate

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/known"
 )
 
@@ -151,8 +152,8 @@ func TestUntilDrainKeepsNothingUnderALongLivedContext(t *testing.T) {
 			var last context.Context
 			for i := range calls {
 				UntilDrain(worker)
-				task := new(Task)
-				request := HostOf(api.ctx).Prepare(context.WithValue(api.ctx, key{}, i), task)
+				task := new(core.Task)
+				request := task.Prepare(context.WithValue(api.ctx, key{}, i), core.ScopeOf(api.ctx))
 				task.Begin()
 				last = UntilDrain(request)
 				task.End()

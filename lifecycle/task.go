@@ -7,11 +7,10 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
-	"github.com/lastcall/lastcall/internal/inflight"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/redact"
 	"github.com/lastcall/lastcall/internal/warning"
@@ -35,12 +34,12 @@ func Go(ctx context.Context, name string, f func(context.Context) error) error {
 		}()
 		return nil
 	}
-	t := &Task{Method: "follow-up", Path: name}
+	t := &core.Task{Method: "follow-up", Path: name}
 	ctx, err := beginTask(UntilCut(ctx), t)
 	if err == nil {
 		go func() {
 			defer t.End()
-			t.warnOf(call.Start(ctx, &t.mark, f).Wait())
+			warnOf(t, call.Start(ctx, &t.Mark, f).Wait())
 		}()
 	}
 	return err
@@ -64,20 +63,21 @@ func Do(ctx context.Context, name string, f func(context.Context) error) error {
 		return f(ctx)
 	}
 	// The task wraps the latch, so that the cause is ErrCut even if the server's Cut ends ctx first.
-	ctx, _ = locate(ctx)
-	t, work := &Task{Method: "task", Path: name}, latch.Under(ctx)
+	ctx, h := locate(ctx)
+	nested := core.InTask(ctx)
+	t, work := &core.Task{Method: "task", Path: name}, latch.Under(ctx)
 	defer work.Fire(nil)
 	ctx, err := beginTask(work.Context, t)
 	if err != nil {
 		return err
 	}
 	defer t.End()
-	if p := t.host.part; p.traits.serves && p.health.stopping.Fired() && taskOf(t.parent) == nil {
+	if h.part.traits.serves && h.part.health.stopping.Fired() && !nested {
 		t.NoteArrival("", true)
 	}
-	defer work.Follow(t.host.cut)()
+	defer work.Follow(h.cut)()
 	t.Run(func() { err = f(ctx) })
-	t.warnIfOrphaned(err)
+	warnIfOrphaned(t, err)
 	return err
 }
 
@@ -92,9 +92,10 @@ func outsideAnyApp(ctx context.Context, name string) bool {
 
 // warnIfOrphaned reports a call of Do that outlived its worker, whose deferred calls may have closed
 // its connection. One that succeeded is trusted if the worker names a resource, which closes later.
-func (t *Task) warnIfOrphaned(err error) {
-	p := t.host.part
-	if !t.host.returned.Load() || t.host.causedByCut(err) {
+func warnIfOrphaned(t *core.Task, err error) {
+	h := hostOfTask(t)
+	p := h.part
+	if !h.returned.Load() || h.causedByCut(err) {
 		return
 	}
 	if err == nil && slices.ContainsFunc(p.named, func(other *part) bool { return other.kind == kindResource }) {
@@ -102,15 +103,16 @@ func (t *Task) warnIfOrphaned(err error) {
 	}
 	doubt := fmt.Errorf("%s was still running when the worker returned, so a connection that the worker closes was gone before it could acknowledge: "+
 		"give that connection to lifecycle.Defer and name it in After", printable(t.Path))
-	t.host.Warn(warning.New("work outlived its worker", errors.Join(doubt, err)))
+	h.warn(warning.New("work outlived its worker", errors.Join(doubt, err)))
 }
 
-func beginTask(ctx context.Context, t *Task) (context.Context, error) {
+func beginTask(ctx context.Context, t *core.Task) (context.Context, error) {
 	ctx, h := locate(ctx)
 	if h == nil || h.part.server == nil {
 		return nil, errors.New("lifecycle: Go and Do need the context of a handler, worker or job")
 	}
-	if ctx = h.Prepare(ctx, t); t.Begin() {
+	ctx = t.Prepare(ctx, (*hostScope)(h))
+	if t.Begin() {
 		return ctx, nil
 	}
 	if h.term.lost() {
@@ -120,8 +122,8 @@ func beginTask(ctx context.Context, t *Task) (context.Context, error) {
 }
 
 // warnOf reports a task's error, unless it only echoes the cut.
-func (t *Task) warnOf(err error) {
-	if err == nil || t.host.causedByCut(err) {
+func warnOf(t *core.Task, err error) {
+	if err == nil || hostOfTask(t).causedByCut(err) {
 		return
 	}
 	if t.Path != "" {
@@ -130,103 +132,31 @@ func (t *Task) warnOf(err error) {
 	if t.Method == "follow-up" {
 		err = warning.New("follow-up failed", err)
 	}
-	t.host.Warn(err)
+	hostOfTask(t).warn(err)
 }
 
 func (h *Host) causedByCut(err error) bool {
 	return h.cut.Fired() && !call.Crashed(err) && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(h.cut)))
 }
 
-// A Task is one request, call or other piece of a server's work. Between Begin and
-// End the drain waits for it, and names it if it is cut. It is for adapters, which
-// can embed it in a value that they allocate anyway; other code uses [Do] or [Go].
-//
-// A Task is used once: set its fields, pass it to [Host.Prepare], then call Begin.
-type Task struct {
-	// Method and Path name the task, as in [Work]. Leave query strings out.
-	Method, Path string
-	// Route, if not nil, gives the pattern that Path matched. It is asked only if the
-	// task is cut, on another goroutine, and must not block.
-	Route fmt.Stringer
-
-	parent  context.Context
-	host    *Host
-	entry   inflight.Entry[Task]
-	traceID atomic.Pointer[string]
-	arrival atomic.Uint32
-	mark    call.Mark
-}
-
-// Prepare makes t a task of the part, and returns the context for its work: ctx,
-// belonging to the part. It allocates nothing, and so does not make ctx end at the cut:
-// that is left to the server's Cut, or to a ctx from [UntilCut]. However ctx is ended
-// then, its cause is [ErrCut].
-func (h *Host) Prepare(ctx context.Context, t *Task) context.Context {
-	t.parent, t.host = ctx, h
-	return (*taskContext)(t)
-}
-
-// Begin counts the task. It reports false, and the work must not run, once the part
-// has drained or been cut, since its pools may be closing. It panics if the task is running.
-func (t *Task) Begin() bool {
-	if t.entry.Linked() {
-		panic("lifecycle: Task.Begin was called again on a task that has not ended")
-	}
-	term := t.host.term
-	if term != nil && !term.enter() {
-		return false
-	}
-	added := t.host.tasks.Add(&t.entry, t)
-	if term != nil && !added {
-		term.leave()
-	}
-	return added
-}
-
-// End ends a task that Begin accepted. It does nothing to one that Begin refused, or that has ended.
-func (t *Task) End() {
-	if t.arrival.Load() != notTraffic {
-		t.host.part.traffic.note(t)
-	}
-	// The lease hears first, since its turn to stop may follow as soon as the task is removed.
-	if t.host.term != nil && t.entry.Linked() {
-		t.host.term.leave()
-	}
-	t.host.tasks.Remove(&t.entry)
-}
-
-// Run calls f, in such a way that the report can give f's stack if the task is
-// abandoned. It costs nothing otherwise.
-func (t *Task) Run(f func()) { t.mark.Run(f) }
-
-func (t *Task) began() time.Time { return t.host.tasks.Began(&t.entry) }
-
-type taskKey struct{}
-
-// taskOf returns the innermost task that ctx belongs to, or nil.
-func taskOf(ctx context.Context) *Task {
-	t, _ := ctx.Value(taskKey{}).(*Task)
-	return t
-}
+// hostOfTask returns the host that the task was begun on.
+func hostOfTask(t *core.Task) *Host { return (*Host)(t.Scope().(*hostScope)) }
 
 // SetTraceID gives the task that ctx belongs to a trace id, for the report to show if
 // it is cut. Only the first counts. Package autoconfig calls it for each server span.
 func SetTraceID(ctx context.Context, id string) {
-	if t := taskOf(ctx); t != nil {
-		t.traceID.CompareAndSwap(nil, &id)
+	if t := core.TaskOf(ctx); t != nil {
+		t.SetTraceID(id)
 	}
 }
 
-func (t *Task) describe() Work {
-	w := Work{Part: t.host.part.name, Method: printable(t.Method), Path: printable(t.Path)}
-	if began := t.began(); !began.IsZero() {
+func (h *Host) describe(t *core.Task) Work {
+	w := Work{Part: h.part.name, Method: printable(t.Method), Path: printable(t.Path), TraceID: printable(t.TraceID())}
+	if began := h.tasks.Began(&t.Entry); !began.IsZero() {
 		w.Age = time.Since(began)
 	}
 	if t.Method == "worker" { // Its uptime would say nothing of how long the drain has waited.
-		w.Age = min(w.Age, time.Since(t.host.part.condition().since))
-	}
-	if id := t.traceID.Load(); id != nil {
-		w.TraceID = printable(*id)
+		w.Age = min(w.Age, time.Since(h.part.condition().since))
 	}
 	return w
 }
@@ -244,28 +174,4 @@ func printable(s string) string {
 	}
 	quoted := strconv.Quote(s)
 	return quoted[1 : len(quoted)-1]
-}
-
-// A taskContext is a Task seen as the context of its work.
-type taskContext Task
-
-func (c *taskContext) Deadline() (time.Time, bool) { return c.parent.Deadline() }
-func (c *taskContext) Done() <-chan struct{}       { return c.parent.Done() }
-func (c *taskContext) Err() error                  { return c.parent.Err() }
-
-func (c *taskContext) Value(key any) any {
-	switch key.(type) {
-	case hostKey:
-		return c.host
-	case taskKey:
-		return (*Task)(c)
-	}
-	// Servers such as grpc-go cancel without a cause. The cut's context answers only
-	// the key by which context.Cause looks for one.
-	if cut := c.host.cut; cut.Fired() && context.Cause(cut) == ErrCut { //nolint:errorlint // It is never wrapped.
-		if v := cut.Value(key); v != nil {
-			return v
-		}
-	}
-	return c.parent.Value(key)
 }

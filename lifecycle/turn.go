@@ -33,8 +33,9 @@ func (p *part) beginTurn(limit turnLimit) *turn {
 		part: p, host: host, limit: limit, step: p.begin(PhaseDrain),
 		admissionClosed: make(chan struct{}), returned: make(chan struct{}),
 	}
+	host.enlist()
 	_, t.finishedBefore = host.tasks.Counts()
-	host.ledger.setDeadline(limit.end)
+	host.ledger.write(func(e *entries) { e.deadline = limit.end })
 	p.move(stateDraining)
 	if !p.traits.serves {
 		host.beginDraining(0) // It has no admission to close.

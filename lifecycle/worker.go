@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/known"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/warning"
@@ -168,13 +169,13 @@ func (w *worker) hasServers() bool { return w.part.app.phases.plan.Needs.Delay }
 // runOnce calls the worker's function in a scope of its own. It returns an error only if the
 // run has failed, and progress if it was a good one until then.
 func (w *worker) runOnce(scope *Host) (progress bool, err error) {
-	p, run, task := w.part, scope.inner(scope.draining), &Task{Method: "worker"}
+	p, run, task := w.part, scope.inner(scope.draining), &core.Task{Method: "worker"}
 	ctx, err := beginTask(run.life, task)
 	if err != nil {
 		return false, nil // The part has been cut, or the lease is lost.
 	}
 	defer task.End()
-	began, running := time.Now(), call.Start(ctx, &task.mark, w.work)
+	began, running := time.Now(), call.Start(ctx, &task.Mark, w.work)
 	healthySince, late := w.awaitHealth(run, running)
 
 	err = running.Wait()

@@ -16,6 +16,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/telemetry"
@@ -135,17 +136,17 @@ func TestRetriesRestartsAndLiveness(t *testing.T) {
 
 // A lossy server gets a request a second into the stop, which it has to cut, and loses three others.
 type lossy struct {
-	host *lifecycle.Host
-	task lifecycle.Task
+	host core.Scope
+	task core.Task
 }
 
 func (s *lossy) String() string { return "GET /orders/{id}" }
 
 func (s *lossy) Start(ctx context.Context) error {
-	s.host, s.task = lifecycle.HostOf(ctx), lifecycle.Task{Method: "GET", Path: "/orders/7", Route: s}
+	s.host, s.task = core.ScopeOf(ctx), core.Task{Method: "GET", Path: "/orders/7", Route: s}
 	context.AfterFunc(s.host.App().Stopping(), func() {
 		time.Sleep(time.Second)
-		lifecycle.SetTraceID(s.host.Prepare(ctx, &s.task), "abc")
+		lifecycle.SetTraceID(s.task.Prepare(ctx, s.host), "abc")
 		s.task.Begin()
 		defer s.task.End()
 		s.task.NoteArrival("curl", true)

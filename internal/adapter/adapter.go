@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -33,19 +34,19 @@ type Adapter[S comparable] struct {
 	Adopt func(context.Context, S) Running
 
 	started atomic.Bool
-	host    atomic.Pointer[lifecycle.Host]
+	scope   atomic.Pointer[core.Scope]
 	running atomic.Pointer[Running]
 }
 
 // Start makes the server and serves or adopts it. Only an app that retries may call it again.
 func (a *Adapter[S]) Start(ctx context.Context) error {
-	host := lifecycle.HostOf(ctx)
-	previous := a.host.Load()
-	retry := host != nil && previous != nil && previous.App() == host.App() && previous.Name() == host.Name() && a.running.Load() == nil
-	if a.started.Swap(true) && !retry {
+	scope := core.ScopeOf(ctx)
+	if a.started.Swap(true) && !a.isRetry(scope) {
 		return lifecycle.Final(errors.New("the server has been started before"))
 	}
-	a.host.Store(host)
+	if scope != nil {
+		a.scope.Store(&scope)
+	}
 	if len(a.App) > 0 {
 		return lifecycle.Final(errors.New("the option Lifecycle is only for Serve: give those options to lifecycle.New"))
 	}
@@ -55,13 +56,23 @@ func (a *Adapter[S]) Start(ctx context.Context) error {
 	return a.obtain(ctx, a.Serve)
 }
 
+// isRetry reports whether scope is a later attempt of the part whose start has failed.
+func (a *Adapter[S]) isRetry(scope core.Scope) bool {
+	previous := a.scope.Load()
+	if scope == nil || previous == nil || a.running.Load() != nil {
+		return false
+	}
+	return (*previous).App() == scope.App() && (*previous).Name() == scope.Name()
+}
+
 func (a *Adapter[S]) obtain(ctx context.Context, serve func(context.Context, S) (Running, error)) (err error) {
-	if lifecycle.HostOf(ctx) == nil {
+	if core.ScopeOf(ctx) == nil {
 		return errors.New("the context must come from a lifecycle.App")
 	}
 	var server, none S
 	if a.Make != nil {
-		if server, err = a.Make(ctx); err != nil {
+		server, err = a.Make(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -71,17 +82,19 @@ func (a *Adapter[S]) obtain(ctx context.Context, serve func(context.Context, S) 
 	var running Running
 	if serve == nil {
 		running = a.Adopt(ctx, server)
-	} else if running, err = serve(ctx, server); err != nil {
-		return err
+	} else {
+		running, err = serve(ctx, server)
 	}
-	a.running.Store(&running)
-	return nil
+	if err == nil {
+		a.running.Store(&running)
+	}
+	return err
 }
 
 // Addr returns the address that Start bound, or nil.
 func (a *Adapter[S]) Addr() net.Addr {
-	if host := a.host.Load(); host != nil {
-		return host.Addr()
+	if scope := a.scope.Load(); scope != nil {
+		return (*scope).Addr()
 	}
 	return nil
 }

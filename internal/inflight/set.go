@@ -41,20 +41,35 @@ type Entry[T any] struct {
 func NewSet[T any]() *Set[T] { return &Set[T]{epoch: time.Now(), emptied: make(chan struct{}, 1)} }
 
 // Add puts the task in the set, and reports false if the set is sealed. The entry must not be in a set.
-func (s *Set[T]) Add(e *Entry[T], task *T) bool {
-	e.task, e.began, e.shard = task, time.Since(s.epoch)+1, uint8(rand.Uint64()%uint64(len(s.shards)))
+// A zero time means that the task begins now. Tasks that began earlier are quickest to add oldest first.
+func (s *Set[T]) Add(e *Entry[T], task *T, began time.Time) bool {
+	e.task, e.shard = task, uint8(rand.Uint64()%uint64(len(s.shards)))
+	if began.IsZero() {
+		e.began = time.Since(s.epoch) + 1
+	} else {
+		e.began = max(began.Sub(s.epoch), 0) + 1
+	}
 	sh := &s.shards[e.shard]
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if sh.sealed {
 		return false
 	}
-	if e.next = sh.newest; e.next != nil {
+	e.next = sh.newest
+	for e.next != nil && e.next.began > e.began {
+		e.prev, e.next = e.next, e.next.next
+	}
+	if e.next != nil {
 		e.next.prev = e
 	} else {
 		sh.oldest = e
 	}
-	sh.newest, e.linked = e, true
+	if e.prev != nil {
+		e.prev.next = e
+	} else {
+		sh.newest = e
+	}
+	e.linked = true
 	sh.running++
 	return true
 }

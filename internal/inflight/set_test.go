@@ -3,13 +3,28 @@ package inflight
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 type task struct{ entry Entry[task] }
 
 func add(set *Set[task]) (*task, bool) {
 	t := new(task)
-	return t, set.Add(&t.entry, t)
+	return t, set.Add(&t.entry, t, time.Time{})
+}
+
+func TestOldestTakesTasksThatWereAddedLate(t *testing.T) {
+	set, tasks := NewSet[task](), make([]task, 200)
+	for i := range tasks {
+		age := i * 77 % len(tasks)
+		set.Add(&tasks[age].entry, &tasks[age], set.epoch.Add(time.Duration(age)))
+	}
+	for i := range tasks {
+		if set.Oldest() != &tasks[i] {
+			t.Fatalf("task %d is not the oldest", i)
+		}
+		set.Remove(&tasks[i].entry)
+	}
 }
 
 func TestWaitSeesWorkThatHandsOver(t *testing.T) {

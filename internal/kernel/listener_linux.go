@@ -2,12 +2,14 @@ package kernel
 
 import (
 	"cmp"
+	"io/fs"
 	"math"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -46,6 +48,12 @@ func RefuseNewClients(l *net.TCPListener) error {
 	return cmp.Or(control(l, func(fd uintptr) {
 		err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, math.MaxInt32)
 	}), err)
+}
+
+// LimitMode makes the file that a Unix socket is about to be bound to have at most the given permissions.
+func LimitMode(raw syscall.RawConn, mode fs.FileMode) error {
+	// A sandboxed kernel may not know this call, and the chmod after the bind is then all that can be done.
+	return raw.Control(func(fd uintptr) { _ = unix.Fchmod(int(fd), uint32(mode)) })
 }
 
 // CookiesSent returns how many SYN cookies all listeners in the process's network namespace have sent.

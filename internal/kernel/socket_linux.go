@@ -21,7 +21,8 @@ func InspectFrom(socket io.Closer, consumed uint64) (k View) {
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 		// Sandboxed kernels leave the counters at zero, segments included.
 		counts := err == nil && info.Segs_in > 0
-		if k.TCP = err == nil; !counts || info.Bytes_received > consumed {
+		k.TCP = err == nil
+		if !counts || info.Bytes_received > consumed {
 			unread, _ := unix.IoctlGetUint32(fd, unix.SIOCINQ)
 			k.Unread = int(unread)
 		}

@@ -4,14 +4,20 @@ package verdict
 
 import "time"
 
-// A State is what a server says that a connection is doing. Package netserver documents the values.
+// A State is what a server says that a connection is doing.
 type State uint8
 
-// The states.
 const (
+	// Idle is waiting for a request, as a connection is at first. The drain holds it for a while and
+	// then closes it, unless a request has begun to arrive. Saying it again means that the bytes read
+	// so far were no request.
 	Idle State = iota
+	// Handshake is exchanging bytes that are no request. The drain closes it if the client stalls.
 	Handshake
+	// Active is between a request and the end of its response. The drain waits for it.
 	Active
+	// Arriving takes the place of Idle if the server has read a part of the next request already. The
+	// drain waits for the rest, and counts the request as lost if that does not come.
 	Arriving
 )
 

@@ -102,7 +102,7 @@ func checkServing(t testing.TB, s Subject) {
 	duringDelay, report := tr.call(), tr.Stop()
 	tr.expect(atOnce == nil, "a request must be answered once Start has returned")
 	tr.expect(duringDelay == nil, "a request must be answered during the pre-stop delay")
-	tr.expect(!foreign.Load(), "a request's context must belong to the part: see Host.Prepare")
+	tr.expect(!foreign.Load(), "a request's context must belong to the part: see Host.Attach")
 	tr.expect(report.Err() == nil, "a server with no work must stop cleanly")
 }
 
@@ -149,7 +149,7 @@ func checkCut(t testing.TB, s Subject) {
 	end()
 	tr.expect(errors.Is(<-cause, lifecycle.ErrCut), "at the deadline a request's context must end, with the cause ErrCut")
 	tr.expect(waitedFor, "a handler that was cut must be waited for")
-	tr.expect(len(report.CutWork) == 1 && report.ExitCode() == 1, "a request that was cut must be named: see Task")
+	tr.expect(len(report.CutWork) == 1 && report.ExitCode() == 1, "a request that was cut must be named: see Do")
 	tr.expect(<-result != nil, "a request that was cut must not look answered")
 }
 

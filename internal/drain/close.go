@@ -1,7 +1,8 @@
-package netserver
+package drain
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/kernel"
 	"github.com/lastcall/lastcall/internal/verdict"
 )
@@ -23,15 +25,16 @@ const (
 // guards the fields that are not atomic.
 type ending struct {
 	progress verdict.Progress
-	consumed uint64        // bytes that the kernel last said had been read
-	watched  bool          // it is on one of the sweeper's lists
-	due      time.Duration // if it is not, when the sweeper must look at it again
+	consumed uint64        // The kernel last said that this many bytes had been read.
+	watched  bool          // The connection is on one of the sweeper's lists.
+	due      time.Duration // If it is not, the sweeper must look at it again then.
+	began    time.Duration // The connection began to close then.
 
-	dropRemedy string // if the drain closed it in its handshake, what would have saved it
+	dropRemedy string // If the drain closed the connection in its handshake, this would have saved it.
 	retired    bool
 	late       verdict.Late
 
-	spare          *os.File // a second descriptor, which outlasts the close of a detached or wrapped socket
+	spare          *os.File // This second descriptor outlasts the close of a detached or wrapped socket.
 	closedByServer bool
 	wrapperClosed  bool
 
@@ -40,6 +43,7 @@ type ending struct {
 
 func (c *Conn) endingLocked() *ending {
 	if c.ending == nil {
+		c.examineLocked()
 		c.ending = new(ending)
 	}
 	return c.ending
@@ -49,14 +53,15 @@ func (c *Conn) endingLocked() *ending {
 // acknowledged what was written: a closed one would answer the peer's next byte with a reset,
 // and a container's network goes away with its process.
 func (c *Conn) Close() error {
-	if c.table.stopping.Err() == nil || c.table.host.Cut().Err() != nil {
+	if c.table.stopping.Err() == nil || c.table.scope.Cut().Err() != nil {
 		return c.closeNow()
 	}
 	c.mu.Lock()
 	end := c.endingLocked()
 	again := end.closedByServer
-	hasWrapper := !again && c.socket != nil && c.account.Wrapped && !c.account.Detached && c.stage() == verdict.Open
-	if end.closedByServer = true; hasWrapper {
+	end.closedByServer = true
+	hasWrapper := !again && c.stage() == verdict.Open && c.closesThroughWrapper()
+	if hasWrapper {
 		end.wrapperClosed = true
 		c.holdSocketLocked()
 	}
@@ -81,6 +86,13 @@ func (c *Conn) Close() error {
 	return err
 }
 
+// closesThroughWrapper reports whether closing the connection runs a wrapper's code before it reaches a
+// socket that the drain knows.
+func (c *Conn) closesThroughWrapper() bool {
+	s := c.status()
+	return c.socket != nil && s.has(wrapped) && !s.has(detached)
+}
+
 // linger half-closes the connection and leaves it to the sweeper, if there is something to wait for.
 func (c *Conn) linger() bool {
 	c.mu.Lock()
@@ -90,10 +102,14 @@ func (c *Conn) linger() bool {
 	}
 	m := c.table.moment()
 	if c.stage() == verdict.Open {
-		c.account.Since = m.Now
+		c.endingLocked().began = m.Now
 	}
 	c.reached.Store(uint32(verdict.Closed))
-	if k := c.inspectLocked(); verdict.Delivered(c.factsLocked(), k, m) || kernel.HalfClose(c.handleLocked()) != nil {
+	k := c.inspectLocked()
+	if verdict.Delivered(c.factsLocked(), k, m) {
+		return false
+	}
+	if err := kernel.HalfClose(c.handleLocked()); err != nil {
 		return false
 	}
 	_ = c.socket.SetReadDeadline(time.Now()) // It wakes a Read that is blocked.
@@ -106,7 +122,8 @@ func (c *Conn) linger() bool {
 // crossed it is seen.
 func (c *Conn) retireLocked(facts verdict.Conn, k kernel.View) {
 	// Read counts its bytes and then looks at the stage, so one of the two sees the other.
-	if c.reached.Store(uint32(verdict.Retired)); c.received.Load() != facts.Received {
+	c.reached.Store(uint32(verdict.Retired))
+	if c.received() != facts.Received {
 		c.reached.Store(uint32(verdict.Open))
 		return
 	}
@@ -116,7 +133,7 @@ func (c *Conn) retireLocked(facts verdict.Conn, k kernel.View) {
 	if !facts.Served {
 		c.table.dropped.Add(1)
 	}
-	c.ending.retired, c.ending.late.From, c.account.Since = true, k.Received, c.table.now()
+	c.ending.retired, c.ending.late.From, c.ending.began = true, k.Received, c.table.now()
 	_ = kernel.HalfClose(c.handleLocked()) // If it cannot be done, there is nothing to wait for either.
 }
 
@@ -132,14 +149,18 @@ func (c *Conn) closeNow() error {
 
 // closeAndUnlock is closeNow for a caller that holds the lock and has just looked at the socket.
 func (c *Conn) closeAndUnlock(k kernel.View) error {
-	stage, account, wrapperClosed := c.stage(), c.account, c.ending != nil && c.ending.wrapperClosed
+	stage := c.stage()
+	wrapperClosed := c.ending != nil && c.ending.wrapperClosed
 	if stage == verdict.Retired || stage == verdict.Closed {
 		if k.Unread > 0 {
 			c.discardLocked() // Unread input would turn the close into a reset.
 		}
 		if c.ending.retired && verdict.Crossed(c.factsLocked(), k, c.ending.late) {
-			c.table.host.CountLost(1, longerHold)
+			c.table.scope.CountLost(1, longerHold)
 		}
+	}
+	if tcp, ok := c.socket.(*net.TCPConn); ok && stage == verdict.Open && c.isCutMidResponse() {
+		_ = tcp.SetLinger(0) // A response that has no length would read as whole if it ended in a plain close.
 	}
 	if stage < verdict.Gone {
 		c.leaveLocked(verdict.Gone)
@@ -149,15 +170,23 @@ func (c *Conn) closeAndUnlock(k kernel.View) error {
 
 	// A wrapper such as TLS would wait for a frozen peer, so the socket goes first.
 	switch {
-	case account.Detached:
+	case c.status().has(detached):
 		return cmp.Or(c.socket, innermost(c.Conn)).Close() // The server closes the rest.
-	case c.socket != nil && account.Wrapped && c.table.stopping.Err() != nil:
-		if _ = c.socket.Close(); !wrapperClosed {
+	case c.closesThroughWrapper() && c.table.stopping.Err() != nil:
+		_ = c.socket.Close()
+		if !wrapperClosed {
 			_ = c.Conn.Close() // It can only say that the socket is closed.
 		}
 		return nil
 	}
 	return c.Conn.Close()
+}
+
+// isCutMidResponse reports whether the part has been cut while the connection is between a request and the
+// end of its response. One that is kept has frames of its own to say so.
+func (c *Conn) isCutMidResponse() bool {
+	s := c.status()
+	return s.state() == StateActive && !s.has(kept) && errors.Is(context.Cause(c.table.scope.Cut()), core.ErrCut)
 }
 
 // release takes the connection out of the table, and leaves it open.
@@ -171,7 +200,9 @@ func (c *Conn) release() {
 }
 
 func (c *Conn) leaveLocked(last verdict.Stage) {
-	if c.reached.Store(uint32(last)); c.ending != nil && c.ending.spare != nil {
+	c.examineLocked() // A handler may outlive its connection, and the table will not lead to it.
+	c.reached.Store(uint32(last))
+	if c.ending != nil && c.ending.spare != nil {
 		_ = c.ending.spare.Close()
 	}
 }

@@ -1,4 +1,4 @@
-package netserver_test
+package drain_test
 
 import (
 	"bufio"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 	"github.com/lastcall/lastcall/netserver"
@@ -198,7 +199,7 @@ func TestBranchesShareAPort(t *testing.T) {
 
 func TestGracefulStopWaitsForHandshakes(t *testing.T) {
 	t.Parallel()
-	accepted, stopped := make(chan *netserver.Conn, 1), make(chan struct{})
+	accepted, stopped := make(chan *drain.Conn, 1), make(chan struct{})
 	s := start(t, netserver.Build(func(context.Context) (netserver.Service, error) {
 		return netserver.Service{GracefulStop: func() { close(stopped) }, Serve: func(l net.Listener) error {
 			for {
@@ -206,8 +207,8 @@ func TestGracefulStopWaitsForHandshakes(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				c.(*netserver.Conn).SetState(netserver.StateHandshake)
-				accepted <- c.(*netserver.Conn)
+				c.(*drain.Conn).SetState(drain.StateHandshake)
+				accepted <- c.(*drain.Conn)
 			}
 		}}, nil
 	}, anyPort))

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"errors"
@@ -14,21 +14,21 @@ import (
 type port struct {
 	socket  *socket
 	table   *table
-	wrapped net.Listener // the user's wrappers round a tap, or nil
+	wrapped net.Listener // These are the user's wrappers round a tap, or nil.
 
-	multiplexed     bool         // its server hands the connections on to others
-	stopsGracefully bool         // its service has a GracefulStop
-	full            atomic.Bool  // the drain has given its queue up
-	inAccept        atomic.Int32 // calls to the socket that may yet add a connection
-	acceptCalled    atomic.Int64 // when the last of those began, on the table's clock
+	multiplexed     bool         // Its server hands the connections on to others.
+	stopsGracefully bool         // Its service has a GracefulStop.
+	full            atomic.Bool  // The drain has given its queue up.
+	inAccept        atomic.Int32 // This many calls to the socket may yet add a connection.
+	acceptCalled    atomic.Int64 // The last of those began then, on the table's clock.
 	overflows       overflows
-	failed          atomic.Bool // the socket has given an error that was not ours
+	failed          atomic.Bool // The socket has given an error that was not ours.
 
-	accepting  event // the server has called Accept
-	turnedAway event // new clients are being turned away, if they can be
-	closing    event // the socket is being closed
-	exhausted  event // the socket will give no more connections
-	released   event // Accept no longer blocks
+	accepting  event // The server has called Accept.
+	turnedAway event // New clients are being turned away, if they can be.
+	closing    event // The socket is being closed.
+	exhausted  event // The socket will give no more connections.
+	released   event // Accept no longer blocks.
 
 	closeSocket, closeWrapped func()
 }
@@ -52,7 +52,8 @@ func newPort(s *socket, t *table) *port {
 func (p *port) wrap(wrappers []func(net.Listener) net.Listener) error {
 	var inner net.Listener = tap{p}
 	for _, wrap := range wrappers {
-		if inner = wrap(inner); inner == nil {
+		inner = wrap(inner)
+		if inner == nil {
 			return errors.New("the function given to Wrap returned nil")
 		}
 		p.wrapped = inner
@@ -130,7 +131,7 @@ func (p *port) take(forWrapper bool) (c *Conn, _ error) {
 		c = p.table.claim(accepted, trunk.table)
 	default:
 		c = newConn(p.table, accepted, socketOf(accepted))
-		p.overflows.accepted(p.socket.Listener, called, c.account.Since)
+		p.overflows.accepted(p.socket.Listener, called, c.status().since())
 		p.table.add(c)
 	}
 	if forWrapper {

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"cmp"
@@ -7,9 +7,9 @@ import (
 	"net"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/kernel"
 	"github.com/lastcall/lastcall/internal/verdict"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // look gathers what is known about the connection, and carries out the verdict on it.
@@ -39,7 +39,8 @@ func (c *Conn) look(m verdict.Moment) verdict.Verdict {
 		end.progress.At = m.Now
 		defer func() { _ = c.SetReadDeadline(time.Now()) }() // A user's wrapper is not called under the lock.
 	case verdict.Drop:
-		if end.dropRemedy = promptClient; m.Now > m.GiveUp() {
+		end.dropRemedy = promptClient
+		if m.Now > m.GiveUp() {
 			end.dropRemedy = longerGrace
 		}
 		c.table.dropped.Add(1)
@@ -60,6 +61,13 @@ func (c *Conn) stirLocked() {
 	}
 }
 
+// stirIfStoppingLocked is for a change that only a drain needs to hear of.
+func (c *Conn) stirIfStoppingLocked() {
+	if c.table.stopping.Err() != nil {
+		c.stirLocked()
+	}
+}
+
 // inspectLocked returns the kernel's view. For a connection that is closing, it also throws input
 // away where that is needed, and warns of what the kernel cannot say.
 func (c *Conn) inspectLocked() kernel.View {
@@ -68,9 +76,9 @@ func (c *Conn) inspectLocked() kernel.View {
 	switch {
 	case c.stage() == verdict.Open:
 	case c.socket == nil && c.table.network == "tcp":
-		c.table.doubt(errors.New("could not see whether clients had all that was sent, since the listener hides its sockets: use netserver.Wrap"))
+		c.table.doubt(socketHidden, errors.New("could not see whether clients had all that was sent, since the listener hides its sockets: use netserver.Wrap"))
 	case k.TCP && !k.Known:
-		c.table.doubt(errors.New("could not see what clients had acknowledged, so the drain waited for them to hang up where it could"))
+		c.table.doubt(acknowledgesUnseen, errors.New("could not see what clients had acknowledged, so the drain waited for them to hang up where it could"))
 		k.PeerClosed = c.discardLocked()
 	case c.stage() == verdict.Closed && k.Unread > 0:
 		c.discardLocked() // A client that cannot finish sending may never read.
@@ -87,7 +95,7 @@ func (c *Conn) discardLocked() bool {
 }
 
 // loss returns what cutting the connection now would cost, and the request to name as cut, if any.
-func (c *Conn) loss() (verdict.Loss, *lifecycle.Task) {
+func (c *Conn) loss() (verdict.Loss, *core.Task) {
 	if c.stage() == verdict.Open && c.closedElsewhere() {
 		return verdict.Loss{}, nil
 	}
@@ -96,9 +104,9 @@ func (c *Conn) loss() (verdict.Loss, *lifecycle.Task) {
 	loss := verdict.AtCut(c.factsLocked(), kernel.Inspect(c.handleLocked()))
 	switch {
 	case loss.CutConnection:
-		return loss, &lifecycle.Task{Path: "(open connection)"}
+		return loss, &core.Task{Path: "(open connection)"}
 	case loss.CutResponse:
-		return loss, cmp.Or(c.last, &lifecycle.Task{Path: "(undelivered response)"})
+		return loss, cmp.Or(c.request.Load(), &core.Task{Path: "(undelivered response)"})
 	}
 	return loss, nil
 }
@@ -126,7 +134,7 @@ func (c *Conn) closedElsewhere() bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.account.Detached {
+	if !c.status().has(detached) {
 		return false
 	}
 	// An empty write gets through any wrapper and sends nothing, but it waits for other writers.

@@ -1,4 +1,4 @@
-package netserver_test
+package drain_test
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -41,9 +42,7 @@ func TestQueueIsServedAndNewClientsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			resume := make(chan struct{})
-			s := start(t, netserver.New(serveLines(echo), append(where(t), netserver.Wrap(func(l net.Listener) net.Listener {
-				return veil{l, func() { <-resume; time.Sleep(20 * time.Millisecond) }}
-			}))...))
+			s := start(t, netserver.New(serveLines(echo), append(where(t), slowly(resume))...))
 			var queued []*client
 			for range 20 {
 				queued = append(queued, s.dial().send("tea\n"))
@@ -73,7 +72,7 @@ func TestFullServerSendsItsClientsAway(t *testing.T) {
 			Serve: func(l net.Listener) error {
 				c, err := l.Accept()
 				if err == nil {
-					c.(*netserver.Conn).Keep()
+					c.(*drain.Conn).Keep()
 					accepted <- c
 					<-sentAway
 					err = c.Close()
@@ -114,9 +113,13 @@ func TestQueueThatIsLeftAtTheDeadlineIsCounted(t *testing.T) {
 
 // With TCP_DEFER_ACCEPT, the kernel keeps a connection in its handshake until its first byte.
 func deferAccept(seconds int) netserver.Option {
-	return netserver.ListenConfig(net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
+	return netserver.ListenConfig(deferringBinder(seconds))
+}
+
+func deferringBinder(seconds int) net.ListenConfig {
+	return net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
 		return errors.Join(c.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, seconds) }), err)
-	}})
+	}}
 }
 
 func TestHandshakeUnderWayIsServed(t *testing.T) {

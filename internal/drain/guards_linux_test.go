@@ -1,4 +1,4 @@
-package netserver_test
+package drain_test
 
 import (
 	"context"
@@ -17,26 +17,27 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
 
 // handOver is a server that gives its connections to the test.
-func handOver(to chan<- *netserver.Conn) func(net.Listener) error {
+func handOver(to chan<- *drain.Conn) func(net.Listener) error {
 	return func(l net.Listener) error {
 		for {
 			c, err := l.Accept()
 			if err != nil {
 				return err
 			}
-			to <- c.(*netserver.Conn)
+			to <- c.(*drain.Conn)
 		}
 	}
 }
 
 // connect returns both ends of a connection to a new server.
-func connect(t *testing.T, opts ...lifecycle.Option) (*site, *client, *netserver.Conn) {
-	conns := make(chan *netserver.Conn)
+func connect(t *testing.T, opts ...lifecycle.Option) (*site, *client, *drain.Conn) {
+	conns := make(chan *drain.Conn)
 	s := start(t, netserver.New(handOver(conns), anyPort), opts...)
 	c := s.dial()
 	return s, c, <-conns
@@ -44,8 +45,8 @@ func connect(t *testing.T, opts ...lifecycle.Option) (*site, *client, *netserver
 
 // connectAndHoldDrain returns the server's end of a connection. A second connection keeps the drain
 // from ending, so that a test can use the first after the drain has closed it.
-func connectAndHoldDrain(t *testing.T, serverOpts []netserver.Option, opts ...lifecycle.Option) (_ *site, _ *netserver.Conn, letDrainEnd func()) {
-	conns := make(chan *netserver.Conn)
+func connectAndHoldDrain(t *testing.T, serverOpts []netserver.Option, opts ...lifecycle.Option) (_ *site, _ *drain.Conn, letDrainEnd func()) {
+	conns := make(chan *drain.Conn)
 	s := start(t, netserver.New(handOver(conns), append(serverOpts, anyPort)...), opts...)
 	s.dial()
 	first := <-conns
@@ -53,7 +54,7 @@ func connectAndHoldDrain(t *testing.T, serverOpts []netserver.Option, opts ...li
 	holder := <-conns
 	holder.Keep()
 	return s, first, func() {
-		holder.SetState(netserver.StateActive)
+		holder.SetState(drain.StateActive)
 		must(t, holder.Close())
 	}
 }
@@ -118,7 +119,7 @@ func TestRequestOnADroppedConnectionIsCountedAndNotRun(t *testing.T) {
 		t.Run(remedy, func(t *testing.T) {
 			t.Parallel()
 			s, dropped, letDrainEnd := connectAndHoldDrain(t, []netserver.Option{netserver.IdleHold(options.hold)}, lifecycle.GracePeriod(options.grace))
-			dropped.SetState(netserver.StateHandshake)
+			dropped.SetState(drain.StateHandshake)
 			s.beginDrain()
 			_, _ = dropped.Read(make([]byte, 1)) // It returns once the sweep has closed the socket.
 			if err := netserver.Handle(dropped, "", "", func(context.Context) { t.Error("it ran") }); !errors.Is(err, lifecycle.ErrStopping) {
@@ -143,6 +144,22 @@ func TestSpareLineEndThatNobodyReadsIsNotCountedAtTheClose(t *testing.T) {
 	_, _ = io.Copy(io.Discard, c.send("\r\n"))
 	if report := s.Shutdown(); report.Lost > 0 {
 		t.Errorf("%v", report)
+	}
+}
+
+func TestCutResponseEndsInAReset(t *testing.T) {
+	t.Parallel()
+	s, c, server := connect(t, lifecycle.GracePeriod(0))
+	go func() {
+		_ = netserver.Handle(server, "", "", func(ctx context.Context) {
+			_, _ = io.WriteString(server, "first row\n")
+			<-ctx.Done()
+		})
+	}()
+	c.want("first row")
+	s.Shutdown()
+	if _, err := c.r.ReadByte(); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the client read %v", err)
 	}
 }
 
@@ -203,7 +220,7 @@ func TestClientThatSendsBeforeItReadsGetsItsResponse(t *testing.T) {
 
 func TestUnreadInputDoesNotTurnTheCloseIntoAReset(t *testing.T) {
 	t.Parallel()
-	conns := make(chan *netserver.Conn)
+	conns := make(chan *drain.Conn)
 	s := start(t, netserver.New(handOver(conns), netserver.Address("unix:"+t.TempDir()+"/s")))
 	c, server := s.dial().send("unread"), <-conns
 	s.beginDrain()
@@ -215,9 +232,9 @@ func TestUnreadInputDoesNotTurnTheCloseIntoAReset(t *testing.T) {
 
 func TestConnectionsClosedDirectlyAreForgotten(t *testing.T) {
 	t.Parallel()
-	conns := make(chan *netserver.Conn)
+	conns := make(chan *drain.Conn)
 	s := start(t, netserver.New(handOver(conns), anyPort))
-	var first weak.Pointer[netserver.Conn]
+	var first weak.Pointer[drain.Conn]
 	for i := range 200 {
 		c, server := s.dial(), <-conns
 		if must(t, errors.Join(server.Detach().Close(), c.Close())); i == 0 {

@@ -1,4 +1,4 @@
-package netserver_test
+package drain_test
 
 import (
 	"bufio"

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"errors"
@@ -21,6 +21,9 @@ const (
 	// fullWait is how long a server may accept nothing before it counts as full. It is longer
 	// than the hold, by which other servers free their descriptors.
 	fullWait = 3 * time.Second
+	// goneAfterRetries is how often the kernel repeats its half of a handshake, which takes 3 s, before
+	// the client counts as gone.
+	goneAfterRetries = 2
 )
 
 // closeAdmission returns once every connection that the server will get is in the table.
@@ -36,16 +39,34 @@ func (p *port) closeAdmission(deadline func() time.Time) {
 		case <-trunk.emptied.done():
 		case <-p.closing.done():
 		}
-	case p.socket.ours() && !p.closing.fired():
+	case p.closing.fired() || p.socket.shared():
+	case p.socket.Owned:
 		p.emptyQueues()
+	default:
+		p.serveQueues()
 	}
 	p.closeSocket()
 	p.turnedAway.fire()
-	for p.socket.standard() && p.inAccept.Load() > 0 && !p.released.within(look) {
+	p.awaitAccepts()
+}
+
+// awaitAccepts waits for the connections that have left the kernel's queue and are not yet in the table.
+func (p *port) awaitAccepts() {
+	if p.socket.standard() {
+		for p.inAccept.Load() > 0 {
+			if p.released.within(look) {
+				return
+			}
+		}
+		return
 	}
-	// An unknown listener may have connections in hand, and is done when it says so.
-	for seen := -1; !p.socket.standard() && seen != p.table.everAdded(); p.exhausted.within(deafLimit) {
-		seen = p.table.everAdded()
+	// An unknown listener may have connections in hand. It is done when it says so, or gives no more.
+	for {
+		seen := p.table.everAdded()
+		p.exhausted.within(deafLimit)
+		if seen == p.table.everAdded() {
+			return
+		}
 	}
 }
 
@@ -67,8 +88,11 @@ func (p *port) emptyQueues() {
 		}
 	}
 	for _, l := range listeners {
-		// While new clients get in, the queue may never be empty.
-		for kernel.HasQueue(l) && (refusing || time.Now().Before(giveUp)) && !stuck() && !p.closing.within(look) {
+		for kernel.HasQueue(l) {
+			endless := !refusing && time.Now().After(giveUp) // While new clients get in, the queue may never be empty.
+			if endless || stuck() || p.closing.within(look) {
+				break
+			}
 		}
 	}
 }
@@ -104,7 +128,7 @@ func (p *port) turnAway(listeners []net.Listener) (refusing bool) {
 		}
 		if err != nil {
 			refusing = false
-			p.table.doubt(fmt.Errorf("could not turn new clients away, so one that connects as the port closes may be reset: %w", err))
+			p.table.doubt(clientsNotRefused, fmt.Errorf("could not turn new clients away, so one that connects as the port closes may be reset: %w", err))
 		}
 	}
 	return refusing
@@ -123,7 +147,8 @@ func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Ti
 		waiting, unanswered := 0, 0
 		for h, retries := range all {
 			if ours == nil || ours[h] || !refusing {
-				if unanswered++; retries < 2 { // By then, 3 s on, the client has gone.
+				unanswered++
+				if retries < goneAfterRetries {
 					waiting++
 				}
 			}
@@ -135,7 +160,7 @@ func (p *port) awaitHandshakes(l *net.TCPListener, refusing bool, giveUp time.Ti
 			if errors.Is(err, syscall.EAFNOSUPPORT) {
 				err = fmt.Errorf("%w: under systemd, add AF_NETLINK to RestrictAddressFamilies", err)
 			}
-			p.table.doubt(fmt.Errorf("could not see the TCP handshakes under way, so a slow one may be reset: %w", err))
+			p.table.doubt(handshakesUnseen, fmt.Errorf("could not see the TCP handshakes under way, so a slow one may be reset: %w", err))
 			if refusing && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
 				p.closing.within(min(verdict.BlindWait, time.Until(giveUp)))
 			}
@@ -160,7 +185,7 @@ func (p *port) shut() {
 			remedy = "a higher limit on open files or connections"
 		}
 		for _, l := range sockets.Split(p.socket.Listener) {
-			p.table.host.CountLost(kernel.QueueOf(l).Length, remedy)
+			p.table.scope.CountLost(kernel.QueueOf(l).Length, remedy)
 		}
 	}
 	p.closing.fire()

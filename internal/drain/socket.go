@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"context"
@@ -10,45 +10,48 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/kernel"
 	"github.com/lastcall/lastcall/internal/sockets"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // A socket is what a server listens on, wherever it came from.
 type socket struct {
 	sockets.Socket
 	name     string
-	exchange sockets.Exchange // nil without upgrades
-	accept   <-chan struct{}  // if not nil, accepting waits for it
-	trunk    *drain           // of the multiplexer that feeds it, if any
-	file     fs.FileInfo      // of a Unix socket, as it was at the start
+	exchange sockets.Exchange // It is nil without upgrades.
+	accept   <-chan struct{}  // If it is not nil, accepting waits for it.
+	trunk    *running         // This is the multiplexer that feeds the socket, if there is one.
+	file     fs.FileInfo      // This is a Unix socket's file, as it was at the start.
 }
 
-func (c *config) listen(ctx context.Context, name string) (*socket, error) {
+func (c *Config) listen(ctx context.Context, name string) (*socket, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err // The start was cancelled while the server was being made.
 	}
 	s := &socket{name: name, exchange: sockets.ExchangeOf(ctx)}
 	var err error
 	switch {
-	case c.trunk != nil:
-		if s.trunk = c.trunk.running.Load(); s.trunk != nil {
-			s.Listener, s.exchange = c.branch(), nil
+	case c.Trunk != nil:
+		s.trunk = c.Trunk.running.Load()
+		if s.trunk != nil {
+			s.Listener, s.exchange = c.Branch(), nil
 		}
 		if s.Listener == nil {
-			err = lifecycle.Final(errors.New("the option Behind has no listener: name its server in lifecycle.After"))
+			err = call.Final(errors.New("the option Behind has no listener: name its server in lifecycle.After"))
 		}
-	case c.listener != nil:
-		s.Listener, s.Owned = c.listener, c.exclusive
+	case c.Listener != nil:
+		s.Listener, s.Owned = c.Listener, c.Exclusive
 	case sockets.FreePorts(ctx):
 		s.Socket, err = c.bind(ctx, "127.0.0.1:0")
 	default:
 		if s.exchange != nil {
-			s.Socket, s.accept, err = s.exchange.Inherit(name, c.address)
+			s.Socket, s.accept, err = s.exchange.Inherit(name, c.Address)
 		}
 		for s.Listener == nil && err == nil {
-			if s.Socket, err = c.bind(ctx, c.address); s.exchange != nil && errors.Is(err, syscall.EADDRINUSE) {
-				err = s.exchange.InUse(ctx, name, c.address, err)
+			s.Socket, err = c.bind(ctx, c.Address)
+			if s.exchange != nil && errors.Is(err, syscall.EADDRINUSE) {
+				err = s.exchange.InUse(ctx, name, c.Address, err)
 			}
 		}
 	}
@@ -57,8 +60,8 @@ func (c *config) listen(ctx context.Context, name string) (*socket, error) {
 	}
 	if path := s.path(); path != "" {
 		s.file, _ = os.Lstat(path) // A file that is not there is not removed.
-		if c.mode != nil && s.Owned {
-			if err := os.Chmod(path, *c.mode); err != nil {
+		if c.Mode != nil && s.Owned {
+			if err := os.Chmod(path, *c.Mode); err != nil {
 				s.close()
 				return nil, err
 			}
@@ -67,24 +70,40 @@ func (c *config) listen(ctx context.Context, name string) (*socket, error) {
 	return s, nil
 }
 
-func (c *config) bind(ctx context.Context, address string) (sockets.Socket, error) {
+func (c *Config) bind(ctx context.Context, address string) (sockets.Socket, error) {
 	network, where := "tcp", address
 	if scheme, path, ok := strings.Cut(address, ":"); ok && strings.EqualFold(scheme, "unix") {
 		network, where = "unix", strings.TrimPrefix(strings.TrimSpace(path), "//")
 	}
 	if where == "" {
-		return sockets.Socket{}, lifecycle.Final(errors.New(`no address to listen on: want one such as ":8080" or "unix:/run/app.sock"`))
+		return sockets.Socket{}, call.Final(errors.New(`no address to listen on: want one such as ":8080" or "unix:/run/app.sock"`))
 	}
 	var binder net.ListenConfig
-	if c.binder != nil {
-		binder = *c.binder
+	if c.Binder != nil {
+		binder = *c.Binder
 	}
-	binder.SetMultipathTCP(binder.MultipathTCP() && c.binder != nil) // Multipath tells less about its connections.
+	binder.SetMultipathTCP(binder.MultipathTCP() && c.Binder != nil) // Multipath tells less about its connections.
+	if network == "unix" && c.Mode != nil {
+		binder = withMode(binder, *c.Mode)
+	}
 	l, err := binder.Listen(ctx, network, where)
 	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) && isStale(where) && os.Remove(where) == nil {
 		l, err = binder.Listen(ctx, network, where)
 	}
 	return sockets.Socket{Listener: l, Address: address, Owned: true}, err
+}
+
+// withMode returns a binder whose socket file never has more than the given permissions. The umask may
+// leave it with fewer, so it needs a chmod too.
+func withMode(binder net.ListenConfig, mode fs.FileMode) net.ListenConfig {
+	control := binder.Control
+	binder.Control = func(network, address string, raw syscall.RawConn) error {
+		if err := kernel.LimitMode(raw, mode); err != nil || control == nil {
+			return err
+		}
+		return control(network, address, raw)
+	}
+	return binder
 }
 
 // isStale reports whether path is a socket file that nothing listens on.

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"runtime"
@@ -26,7 +26,7 @@ const (
 // A sweeper decides when each connection is looked at. A watched one is looked at in every sweep.
 // Any other rests, and costs nothing, until it is due or its server stirs it.
 type sweeper struct {
-	start func() // starts the goroutine that sweeps, once
+	start func() // It starts the goroutine that sweeps, once.
 	woken chan struct{}
 
 	mu      sync.Mutex
@@ -34,8 +34,8 @@ type sweeper struct {
 
 	// Only the goroutine that sweeps uses these.
 	watched []*Conn
-	due     time.Duration  // of the first connection that rests
-	terms   verdict.Moment // of the last sweep
+	due     time.Duration  // The first connection that rests is due then.
+	terms   verdict.Moment // These were the terms of the last sweep.
 }
 
 // add makes the sweeper watch a connection. The caller holds the connection's lock.
@@ -58,7 +58,8 @@ func (s *sweeper) wake() {
 // any is too new for GracefulStop.
 func (s *sweeper) sweep(t *table, m verdict.Moment) (ended, tooNew bool) {
 	sooner := m.Draining != s.terms.Draining || m.Unhurried != s.terms.Unhurried || m.Deadline < s.terms.Deadline
-	if s.terms = m; sooner || m.Now >= s.due {
+	s.terms = m
+	if sooner || m.Now >= s.due {
 		s.rouse(t.list(), m.Now, sooner)
 	}
 	s.mu.Lock()

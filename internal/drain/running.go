@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"context"
@@ -7,38 +7,41 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/verdict"
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
-// A drain takes one running service to its end.
-type drain struct {
-	host    *lifecycle.Host
+// A running is a service that has a socket, from its start to its end.
+type running struct {
+	scope   core.Scope
 	service Service
 	port    *port
 	table   *table
 	hold    *time.Duration
 
 	beginOnce sync.Once
-	deadline  atomic.Pointer[func() time.Time] // nil before the drain; after an upgrade, its result can move
+	deadline  atomic.Pointer[func() time.Time] // It is nil before the drain. After an upgrade its result can move.
 
-	admitted event // every connection that there will be is in the table
-	emptied  event // and has left it
-	served   event // Serve has returned
-	stopped  event // GracefulStop has, if there is one
+	admitted event // Every connection that there will be is in the table.
+	emptied  event // Every one of them has left it.
+	served   event // Serve has returned.
+	stopped  event // GracefulStop has returned, if there is one.
 
 	stopGracefully func()
 }
 
-func newDrain(ctx context.Context, service Service, s *socket, c *config) *drain {
+func newRunning(ctx context.Context, service Service, s *socket, c *Config) *running {
 	t := newTable(ctx, s.Listener.Addr().Network())
-	d := &drain{
-		host: t.host, service: service, table: t, port: newPort(s, t), hold: c.hold,
+	d := &running{
+		scope: t.scope, service: service, table: t, port: newPort(s, t), hold: c.Hold,
 		admitted: newEvent(), emptied: newEvent(), served: newEvent(), stopped: newEvent(),
 	}
+	t.watchesBuffers = service.Silent
+	t.scope.SetUnlisted(t)
 	d.port.stopsGracefully = service.GracefulStop != nil
 	t.sweeper.start = sync.OnceFunc(func() {
-		t.spawn(func() { t.sweeper.run(t, d.host.Cut().Done(), d.sweep) })
+		t.spawn(func() { t.sweeper.run(t, d.scope.Cut().Done(), d.sweep) })
 	})
 	d.stopGracefully = sync.OnceFunc(func() {
 		go survive(func() error {
@@ -47,7 +50,7 @@ func newDrain(ctx context.Context, service Service, s *socket, c *config) *drain
 			}
 			return nil
 		}, func(err error) {
-			lifecycle.Fail(ctx, err)
+			d.scope.Fail(err)
 			d.stopped.fire()
 		})
 	})
@@ -55,7 +58,7 @@ func newDrain(ctx context.Context, service Service, s *socket, c *config) *drain
 }
 
 // serve runs the service on a goroutine, and returns once it is accepting.
-func (d *drain) serve(ctx context.Context) error {
+func (d *running) serve(ctx context.Context) error {
 	failed := make(chan error, 1)
 	go survive(func() error { return d.service.Serve(d.port) }, func(err error) {
 		defer d.served.fire()
@@ -68,9 +71,9 @@ func (d *drain) serve(ctx context.Context) error {
 			failed <- err
 		case d.deadline.Load() != nil:
 		case d.table.stopping.Err() != nil && !d.port.failed.Load():
-			d.host.Warn(fmt.Errorf("the server was stopped ahead of its drain: %w", err))
+			d.scope.Warn(warning.New("server stopped early", fmt.Errorf("the server was stopped ahead of its drain: %w", err)))
 		default:
-			lifecycle.Fail(ctx, err)
+			d.scope.Fail(err)
 		}
 	})
 	select {
@@ -88,7 +91,7 @@ func (d *drain) serve(ctx context.Context) error {
 }
 
 // begin begins to close admission and to retire connections.
-func (d *drain) begin(deadline func() time.Time) {
+func (d *running) begin(deadline func() time.Time) {
 	d.beginOnce.Do(func() {
 		d.setTerms(d.table.now(), deadline)
 		d.deadline.Store(&deadline)
@@ -102,8 +105,8 @@ func (d *drain) begin(deadline func() time.Time) {
 }
 
 // setTerms publishes the terms of the drain as they are now.
-func (d *drain) setTerms(began time.Duration, deadline func() time.Time) {
-	m := verdict.Moment{Draining: true, Began: began, Unhurried: d.host.Unhurried(), Hold: d.table.pauses.hold(d.table.now())}
+func (d *running) setTerms(began time.Duration, deadline func() time.Time) {
+	m := verdict.Moment{Draining: true, Began: began, Unhurried: d.scope.Unhurried(), Hold: d.table.pauses.hold(d.table.now())}
 	m.Deadline = max(deadline().Sub(d.table.epoch), began)
 	if d.hold != nil {
 		m.Hold, m.Fixed = *d.hold, true
@@ -112,7 +115,7 @@ func (d *drain) setTerms(began time.Duration, deadline func() time.Time) {
 }
 
 // sweep looks at the connections. It reports whether the drain is over, and whether any has ended.
-func (d *drain) sweep() (over, ended bool) {
+func (d *running) sweep() (over, ended bool) {
 	if deadline := d.deadline.Load(); deadline != nil {
 		d.setTerms(d.table.moment().Began, *deadline)
 	}
@@ -120,7 +123,11 @@ func (d *drain) sweep() (over, ended bool) {
 	admitted, added, m := d.admitted.fired(), d.table.everAdded(), d.table.moment()
 	ended, tooNew := d.table.sweeper.sweep(d.table, m)
 	over = admitted && d.table.isEmpty()
-	if over || admitted && !tooNew && added == d.table.everAdded() || m.Draining && m.Now > m.GiveUp() {
+	// GracefulStop would close a connection that is in its handshake, and one that came during this sweep
+	// has not been looked at.
+	settled := admitted && !tooNew && added == d.table.everAdded()
+	outOfTime := m.Draining && m.Now > m.GiveUp()
+	if over || settled || outOfTime {
 		d.stopGracefully()
 	}
 	if over {
@@ -130,7 +137,7 @@ func (d *drain) sweep() (over, ended bool) {
 	return over, ended
 }
 
-func (d *drain) wait(ctx context.Context) error {
+func (d *running) wait(ctx context.Context) error {
 	err := await(ctx, d.emptied.done(), d.stopped.done(), d.served.done())
 	if err == nil {
 		d.warnOfDropped()
@@ -138,7 +145,7 @@ func (d *drain) wait(ctx context.Context) error {
 	return err
 }
 
-func (d *drain) held() (tasks []*lifecycle.Task) {
+func (d *running) held() (tasks []*core.Task) {
 	for _, c := range d.table.list() {
 		if _, t := c.loss(); t != nil {
 			tasks = append(tasks, t)
@@ -147,13 +154,13 @@ func (d *drain) held() (tasks []*lifecycle.Task) {
 	return tasks
 }
 
-func (d *drain) cut(ctx context.Context) error {
+func (d *running) cut(ctx context.Context) error {
 	d.begin(time.Now)
 	_ = d.port.Close()
 	for _, c := range d.table.close() {
 		loss, _ := c.loss()
 		if loss.Lost {
-			d.host.CountLost(1, longerGrace)
+			d.scope.CountLost(1, longerGrace)
 		}
 		if loss.Dropped {
 			d.table.dropped.Add(1)
@@ -168,8 +175,8 @@ func (d *drain) cut(ctx context.Context) error {
 	return await(ctx, d.stopped.done(), d.served.done())
 }
 
-func (d *drain) warnOfDropped() {
+func (d *running) warnOfDropped() {
 	if n := d.table.dropped.Swap(0); n > 0 {
-		d.host.Warn(fmt.Errorf("connections closed with no complete request on them: %d", n))
+		d.scope.Warn(warning.New("connections dropped", fmt.Errorf("connections closed with no complete request on them: %d", n)))
 	}
 }

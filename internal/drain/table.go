@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"context"
@@ -8,25 +8,30 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/verdict"
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // A table holds the open connections of one server.
 type table struct {
-	host     *lifecycle.Host
-	base     context.Context // for the work of Handle
+	scope    core.Scope
+	base     context.Context // The work of Handle runs under this.
 	stopping context.Context
 	epoch    time.Time
 	network  string
 	pauses   pauses
 	transit  transit
-	dropped  atomic.Int64 // closed with no complete request on them
-	added    atomic.Int64 // connections that were ever in the table
-	blind    atomic.Bool  // a connection in transit could not be found again
+	dropped  atomic.Int64 // This many were closed with no complete request on them.
+	added    atomic.Int64 // This many have ever been in the table.
+	blind    atomic.Bool  // A connection in transit could not be found again.
+
+	unlisted       tally
+	watchesBuffers bool // Each connection has a readBuffer.
 
 	sweeper sweeper
-	terms   atomic.Pointer[verdict.Moment] // nil before the drain
+	terms   atomic.Pointer[verdict.Moment] // It is nil before the drain.
 
 	// A connection's lock may be held while mu is taken, and never the other way round.
 	mu      sync.Mutex
@@ -37,9 +42,9 @@ type table struct {
 }
 
 func newTable(ctx context.Context, network string) *table {
-	host := lifecycle.HostOf(ctx)
+	scope := core.ScopeOf(ctx)
 	return &table{
-		host: host, network: network, base: lifecycle.UntilCut(ctx), stopping: host.App().Stopping(), epoch: time.Now(),
+		scope: scope, network: network, base: latch.Latch{Context: scope.Cut()}.Splice(ctx), stopping: scope.App().Stopping(), epoch: time.Now(),
 		open: make(map[*Conn]struct{}), doubts: make(map[string]bool), sweeper: sweeper{woken: make(chan struct{}, 1)},
 	}
 }
@@ -117,13 +122,23 @@ func (t *table) isEmpty() bool {
 	return len(t.open) == 0
 }
 
+// These are the log's messages for what the drain could not do.
+const (
+	clientsNotRefused  = "new clients not turned away"
+	handshakesUnseen   = "TCP handshakes not visible"
+	acknowledgesUnseen = "acknowledgements not visible"
+	socketHidden       = "socket hidden by a wrapper"
+	queueOverflowed    = "accept queue overflowed"
+	queueLeft          = "accept queue not emptied"
+)
+
 // doubt warns, once, of something that the drain could not do.
-func (t *table) doubt(err error) {
+func (t *table) doubt(message string, err error) {
 	t.mu.Lock()
 	told := t.doubts[err.Error()]
 	t.doubts[err.Error()] = true
 	t.mu.Unlock()
 	if !told {
-		t.host.Warn(err)
+		t.scope.Warn(warning.New(message, err))
 	}
 }

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"testing"

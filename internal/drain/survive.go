@@ -1,10 +1,8 @@
-package netserver
+package drain
 
 import (
 	"errors"
 	"fmt"
-
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // survive calls f, which runs a user's code, and then calls done however f ended. A panic or a
@@ -22,5 +20,5 @@ func survive(f func() error, done func(error)) {
 
 // spawn runs f on a goroutine, and fails the part if f does not return.
 func (t *table) spawn(f func()) {
-	go survive(func() error { f(); return nil }, func(err error) { lifecycle.Fail(t.base, err) })
+	go survive(func() error { f(); return nil }, t.scope.Fail)
 }

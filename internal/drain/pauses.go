@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"sync"
@@ -23,9 +23,13 @@ type pauses struct {
 }
 
 func (p *pauses) note(now, pause time.Duration) {
-	if pause <= shortestHold/2 || pause > longestPause {
-		return // Busy clients, whose pauses the shortest hold covers, never take the lock.
+	// Busy clients, whose pauses the shortest hold covers, never take the lock.
+	if pause > shortestHold/2 && pause <= longestPause {
+		p.keep(now, pause)
 	}
+}
+
+func (p *pauses) keep(now, pause time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.roll(now)

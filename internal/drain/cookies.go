@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"errors"
@@ -101,8 +101,8 @@ func (p *port) warnOfCookies() {
 	switch {
 	case p.Addr().Network() != "tcp":
 	case kernel.AlwaysSendsCookies():
-		p.table.doubt(errors.New("could not see the TCP handshakes under way, so a slow one may be reset: net.ipv4.tcp_syncookies is 2"))
+		p.table.doubt(handshakesUnseen, errors.New("could not see the TCP handshakes under way, so a slow one may be reset: net.ipv4.tcp_syncookies is 2"))
 	case p.overflows.mayBeOut(p.socket.Listener, p.table.now()):
-		p.table.doubt(errors.New("the accept queue overflowed, so clients that hold SYN cookies may be reset and not counted: try a longer PreStopDelay, or a higher net.core.somaxconn"))
+		p.table.doubt(queueOverflowed, errors.New("the accept queue overflowed, so clients that hold SYN cookies may be reset and not counted: try a longer PreStopDelay, or a higher net.core.somaxconn"))
 	}
 }

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"errors"
@@ -101,7 +101,7 @@ func (t *table) claim(outer net.Conn, from *table) *Conn {
 	for _, unknown := range from.transit.list(math.MaxInt) {
 		unknown.release()
 	}
-	t.doubt(errors.New("could not find the socket inside a wrapper's connection, so the drain is weaker: give that a NetConn method"))
+	t.doubt(socketHidden, errors.New("could not find the socket inside a wrapper's connection, so the drain is weaker: give that a NetConn method"))
 	return c
 }
 

@@ -1,4 +1,4 @@
-package netserver
+package drain
 
 import (
 	"errors"
@@ -14,23 +14,39 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if c.stage() == verdict.Closed {
 		return 0, net.ErrClosed
 	}
-	c.readers.Add(1)
-	n, err := c.Conn.Read(p)
-	if !verdict.Blank(p[:n]) {
-		c.received.Add(uint64(n))
+	if c.buffer != nil {
+		c.mu.Lock()
+		c.buffer.offer(p)
+		c.mu.Unlock()
 	}
-	c.readers.Add(-1)
+	c.reads.Add(1)
+	n, err := c.Conn.Read(p)
+	var counted uint64
+	if !verdict.Blank(p[:n]) {
+		counted = uint64(n)
+	}
+	c.reads.Add(counted<<readerBits - 1)
+	if c.buffer != nil {
+		c.mu.Lock()
+		c.buffer.fill(p, n)
+		c.mu.Unlock()
+	}
 	if c.stage() == verdict.Open {
 		return n, err
 	}
-	// The server must not act on a request that it could not answer.
+	return c.readLate(p[:n], err)
+}
+
+// readLate is given a read that ended after the connection began to close. The server must not act on a
+// request that it could not answer.
+func (c *Conn) readLate(p []byte, err error) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch stage := c.stage(); {
 	case stage == verdict.Open, stage == verdict.Released:
-		return n, err
+		return len(p), err
 	case c.ending != nil && c.ending.retired:
-		c.ending.late.Add(p[:n])
+		c.ending.late.Add(p)
 		return 0, io.EOF
 	}
 	return 0, &net.OpError{Op: "read", Net: c.table.network, Err: net.ErrClosed}
@@ -39,15 +55,15 @@ func (c *Conn) Read(p []byte) (int, error) {
 // RemoteAddr is that of the accepted connection. A wrapper for the PROXY protocol reads from the
 // client to answer it, so the drain takes a server that is blocked here for one that is reading.
 func (c *Conn) RemoteAddr() net.Addr {
-	c.readers.Add(1)
-	defer c.readers.Add(-1)
+	c.reads.Add(1)
+	defer c.reads.Add(^uint64(0))
 	return c.Conn.RemoteAddr()
 }
 
 // LocalAddr is like RemoteAddr.
 func (c *Conn) LocalAddr() net.Addr {
-	c.readers.Add(1)
-	defer c.readers.Add(-1)
+	c.reads.Add(1)
+	defer c.reads.Add(^uint64(0))
 	return c.Conn.LocalAddr()
 }
 
