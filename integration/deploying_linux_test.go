@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"cmp"
 	"log/slog"
 	"maps"
@@ -15,6 +16,7 @@ import (
 
 	"google.golang.org/grpc/resolver"
 
+	"github.com/lastcall/lastcall/internal/platform"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -87,6 +89,19 @@ func TestRecommendedSettings(t *testing.T) {
 			must(t, err)
 			both["LASTCALL_PLATFORM_LIMIT"] = (limit + delay).String()
 			wantFit(name+" behind "+balancerName, both)
+		}
+	}
+}
+
+func TestTheManualsTableOfPlatforms(t *testing.T) {
+	page := pages(t)["../docs/deploying.md"]
+	for _, p := range platform.All() {
+		t.Setenv("LASTCALL_PLATFORM", p.Name)
+		app := lifecycle.New()
+		lifecycle.Defer(app, "db", func() {})
+		grace := regexp.MustCompile(`drain, within (\S+),`).FindStringSubmatch(app.Plan())[1]
+		if row := fmt.Sprintf("\n\\| `%s` .* \\| %v \\| %s", p.Name, p.Limit, grace); !regexp.MustCompile(row).MatchString(page) {
+			t.Errorf("the manual has no row like %q", row)
 		}
 	}
 }

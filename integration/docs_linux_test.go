@@ -17,7 +17,7 @@ func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../docs/*.md")
 	must(t, err)
 	texts := make(map[string]string)
-	for _, path := range append(paths, "../README.md", "../examples/README.md", orders+"/README.md") {
+	for _, path := range append(paths, "../README.md", "../CHANGELOG.md", "../examples/README.md", orders+"/README.md") {
 		text, err := os.ReadFile(path)
 		must(t, err)
 		texts[path] = string(text)
@@ -27,24 +27,20 @@ func pages(t *testing.T) map[string]string {
 
 var goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
 
-// These begin a block of Go that is a whole program, and one that is an addition to the program before it.
-const wholeProgram, addition = "package main\n", "// Add this before app.Main().\n"
+// wholeProgram begins a block of Go that can be built and run as it is.
+const wholeProgram = "package main\n"
 
 func TestProgramsInTheDocsRunAndStop(t *testing.T) {
 	dir, texts := outsideModule(t), pages(t)
 	for _, path := range []string{"../README.md", "../docs/tutorial.md"} {
-		programs, program := 0, ""
+		programs := 0
 		for _, match := range goBlock.FindAllStringSubmatch(texts[path], -1) {
-			switch code := match[1]; {
-			case strings.HasPrefix(code, wholeProgram):
-				program = code
-			case strings.HasPrefix(code, addition):
-				program = strings.NewReplacer("\tapp.Main()", code+"app.Main()", `"net/http"`, `"net/http"; "time"`).Replace(program)
-			default:
-				t.Fatalf("%s has a block that is not a whole program:\n%s", path, code)
+			program := match[1]
+			if !strings.HasPrefix(program, wholeProgram) {
+				t.Fatalf("%s has a block that is not a whole program:\n%s", path, program)
 			}
 			programs++
-			source := regexp.MustCompile(`localhost:\d+`).ReplaceAllString(program, "127.0.0.1:0")
+			source := regexp.MustCompile(`"(localhost)?:\d+"`).ReplaceAllString(program, `"127.0.0.1:0"`)
 			must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o600))
 			goCommand(t, dir, "build", "-o", "program", ".")
 			cmd := exec.Command(filepath.Join(dir, "program"))
@@ -52,7 +48,8 @@ func TestProgramsInTheDocsRunAndStop(t *testing.T) {
 			must(t, os.Mkdir(filepath.Join(cmd.Dir, "data"), 0o700))
 			p := launch(t, cmd)
 			p.awaitText("INFO ready")
-			if p.stop(0); strings.Contains(p.printed(), "WARN") {
+			p.stop(0)
+			if strings.Contains(p.printed(), "WARN") {
 				t.Errorf("program %d of %s warns", programs, path)
 			}
 		}
@@ -70,7 +67,7 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 	dir, blocks := outsideModule(t), 0
 	for path, text := range pages(t) {
 		for _, match := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-			if block := text[match[2]:]; strings.HasPrefix(block, wholeProgram) || strings.HasPrefix(block, addition) {
+			if strings.HasPrefix(text[match[2]:], wholeProgram) {
 				continue
 			}
 			code := fmt.Sprintf("//line %s:%d\n%s", filepath.Base(path), strings.Count(text[:match[2]], "\n")+1, text[match[2]:match[3]])
@@ -83,9 +80,23 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(pkg, "block.go"), []byte(string(prelude)+code), 0o600))
 		}
 	}
-	if goCommand(t, dir, "build", "./..."); blocks == 0 {
+	goCommand(t, dir, "build", "./...")
+	if blocks == 0 {
 		t.Error("found no code")
 	}
+}
+
+// The first two blocks on the page are run as they are written, by testdata/loops_test.go.txt.
+func TestWorkerLoopsInTheDocs(t *testing.T) {
+	prelude, err := os.ReadFile("testdata/prelude.go.txt")
+	must(t, err)
+	test, err := os.ReadFile("testdata/loops_test.go.txt")
+	must(t, err)
+	blocks, dir := goBlock.FindAllStringSubmatch(pages(t)["../docs/workers.md"], 2), outsideModule(t)
+	source := fmt.Sprintf("%s\nfunc addEmptier() {\n%s}\n\nfunc addConsumer() {\n%s}\n", prelude, blocks[0][1], blocks[1][1])
+	must(t, os.WriteFile(filepath.Join(dir, "loops.go"), []byte(source), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "loops_test.go"), test, 0o600))
+	goCommand(t, dir, "test", "-vet=off", ".")
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
