@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -12,17 +10,14 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
-
-// patience bounds every wait. Nothing here asserts that something is fast.
-const patience = time.Minute
 
 const (
 	fixture = "./fixture"
@@ -57,131 +52,33 @@ func buildBinaries(args ...string) {
 
 func binary(pkg string) string { return filepath.Join(binaries, path.Base(pkg)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func unavailable(t *testing.T, why string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
-}
-
-// need returns the path of a program from a Debian package.
-func need(t *testing.T, program, debianPackage string) string {
-	t.Helper()
-	postgres, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program)
-	for _, name := range append(postgres, program, "/usr/sbin/"+program) {
-		if found, err := exec.LookPath(name); err == nil {
-			return found
-		}
-	}
-	unavailable(t, fmt.Sprintf("%s is missing: install the Debian package %s", program, debianPackage))
-	return ""
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > patience {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-// A process is a program that a test started, and that ends with the test.
+// A process is a program that a test started, and that must not use its pool after closing it.
 type process struct {
-	*exec.Cmd
+	*running
 	t      *testing.T
-	exited chan struct{}
-
-	mu     sync.Mutex
-	output bytes.Buffer
+	exited <-chan struct{}
 }
+
+// running has another name so that it does not hide the field Process of the command.
+type running = testkit.Process
 
 func launch(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	p := &process{Cmd: cmd, t: t, exited: make(chan struct{})}
-	if cmd.Stdout == nil {
-		cmd.Stdout = p
-	}
-	if cmd.Stderr == nil {
-		cmd.Stderr = p
-	}
-	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
-	cmd.SysProcAttr.Setpgid = true
-	must(t, cmd.Start())
-	go func() {
-		defer close(p.exited)
-		_ = cmd.Wait() // The code is read from ProcessState.
-	}()
-	t.Cleanup(func() {
-		select {
-		case <-p.exited:
-		default:
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-			<-p.exited
-		}
-		out := p.printed()
-		// The exit code would not tell of a race in a process that was killed, or that fails on purpose.
-		if _, report, raced := strings.Cut(out, "WARNING: DATA RACE"); raced {
-			t.Errorf("%s has a data race:%.6000s", filepath.Base(cmd.Path), report)
-		}
-		if t.Failed() {
-			t.Logf("%s printed:\n%s", filepath.Base(cmd.Path), out[max(len(out)-3000, 0):])
-		}
-	})
-	return p
+	started := testkit.Start(t, cmd)
+	return &process{started, t, started.Exited}
 }
-
-func (p *process) Write(b []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.Write(b)
-}
-
-func (p *process) printed() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.String()
-}
-
-func (p *process) awaitText(text string) {
-	p.t.Helper()
-	eventually(p.t, fmt.Sprintf("%q", text), func() bool { return strings.Contains(p.printed(), text) })
-}
-
-func (p *process) wantText(wanted ...string) {
-	p.t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(p.printed(), want) {
-			p.t.Errorf("%q was not printed", want)
-		}
-	}
-}
-
-func (p *process) signal(sig syscall.Signal) { must(p.t, p.Process.Signal(sig)) }
 
 func (p *process) wantExit(code int) {
 	p.t.Helper()
-	select {
-	case <-p.exited:
-	case <-time.After(patience):
-		p.t.Fatal("the process did not exit")
-	}
-	if p.ProcessState.ExitCode() != code || strings.Contains(p.printed(), "USE_AFTER_CLOSE") {
-		p.t.Fatalf("%v, want exit code %d and no use after close", p.ProcessState, code)
+	p.WantCode(code)
+	if strings.Contains(p.Output(), "USE_AFTER_CLOSE") {
+		p.t.Fatal("the pool was used after it was closed")
 	}
 }
 
 func (p *process) stop(code int) {
 	p.t.Helper()
-	p.signal(syscall.SIGTERM)
+	p.Signal(syscall.SIGTERM)
 	p.wantExit(code)
 }
 

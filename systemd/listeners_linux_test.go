@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/systemd"
 )
 
@@ -34,7 +35,7 @@ type filer interface {
 
 func fileOf(t *testing.T, socket filer) *os.File {
 	file, err := socket.File()
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _, _ = file.Close(), socket.Close() })
 	return file
 }
@@ -42,9 +43,9 @@ func fileOf(t *testing.T, socket filer) *os.File {
 // dialled returns a listening socket, and a connection that waits in its queue.
 func dialled(t *testing.T, network, address string) (socket, conn *os.File, bound string) {
 	l, err := net.Listen(network, address)
-	must(t, err)
+	testkit.Must(t, err)
 	c, err := net.Dial(network, l.Addr().String())
-	must(t, err)
+	testkit.Must(t, err)
 	return fileOf(t, l.(filer)), fileOf(t, c.(filer)), l.Addr().String()
 }
 
@@ -53,7 +54,7 @@ func runWithSockets(t *testing.T, names string, files ...*os.File) string {
 	child.Env = append([]string{fmt.Sprint("LISTEN_FDS=", len(files)), "LISTEN_FDNAMES=" + names, "LISTEN_ON=" + names}, os.Environ()...)
 	child.ExtraFiles = files
 	out, err := child.CombinedOutput()
-	must(t, err)
+	testkit.Must(t, err)
 	return string(out)
 }
 
@@ -74,12 +75,12 @@ func TestListeners(t *testing.T) {
 
 func TestOnlyListeningStreamsAreAccepted(t *testing.T) {
 	file, err := os.Open(os.DevNull)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = file.Close() })
 	udp, err := net.ListenPacket("udp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	datagrams, err := net.ListenPacket("unixgram", filepath.Join(t.TempDir(), "d"))
-	must(t, err)
+	testkit.Must(t, err)
 	packets, _, _ := dialled(t, "unixpacket", filepath.Join(t.TempDir(), "p"))
 	good, conn, _ := dialled(t, "tcp", "127.0.0.1:0")
 

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/systemd"
 )
@@ -30,13 +31,6 @@ func TestMain(m *testing.M) {
 		return
 	}
 	goleak.VerifyTestMain(m)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func nothing(context.Context) error { return nil }
@@ -55,9 +49,9 @@ type unit struct {
 func inUnit(t *testing.T, watchdog time.Duration, test func(*unit), opts ...lifecycle.Option) {
 	path := filepath.Join(t.TempDir(), "n")
 	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
+	testkit.Must(t, err)
 	defer func() { _ = unix.Close(socket) }()
-	must(t, unix.Bind(socket, &unix.SockaddrUnix{Name: path}))
+	testkit.Must(t, unix.Bind(socket, &unix.SockaddrUnix{Name: path}))
 	t.Setenv("NOTIFY_SOCKET", path)
 	if watchdog > 0 {
 		t.Setenv("WATCHDOG_USEC", fmt.Sprint(watchdog.Microseconds()))
@@ -96,7 +90,7 @@ func (u *unit) want(messages ...string) {
 }
 
 func (u *unit) start() {
-	must(u.t, u.Start(u.t.Context()))
+	testkit.Must(u.t, u.Start(u.t.Context()))
 	u.heard()
 }
 
@@ -167,7 +161,7 @@ func TestReloadEndsWithReadyEvenIfItFails(t *testing.T) {
 		u.OnReload("config", func(context.Context) error { return <-result })
 		u.start()
 		var signalled unix.Timespec
-		must(u.t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &signalled))
+		testkit.Must(u.t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &signalled))
 		go func() { _ = u.Reload(u.t.Context()) }()
 		got := fmt.Sprint(u.heard())
 		at, err := strconv.ParseInt(stamp.FindStringSubmatch(got)[1], 10, 64)
@@ -213,7 +207,7 @@ func TestReloadDoesNotMakeTheUnitReady(t *testing.T) {
 		u.Check("db", func(context.Context) error { return errors.New("down") })
 		u.OnReload("config", nothing)
 		u.start()
-		must(u.t, u.Reload(u.t.Context()))
+		testkit.Must(u.t, u.Reload(u.t.Context()))
 		if got := fmt.Sprint(u.heard()); strings.Contains(got, "=1") {
 			u.t.Errorf("got %s", got)
 		}
@@ -229,7 +223,7 @@ func TestPredecessorNamesItsSuccessorAndFallsSilent(t *testing.T) {
 		u.want("RELOADING=1|MONOTONIC_USEC|STATUS=reloading")
 		u.upgrade() // It is refused.
 		u.want("RELOADING=1|MONOTONIC_USEC")
-		must(u.t, u.Reload(u.t.Context()))
+		testkit.Must(u.t, u.Reload(u.t.Context()))
 		u.want("RELOADING=1|MONOTONIC_USEC") // The upgrade is not over.
 		result <- errors.New("crashed")
 		u.want("READY=1|STATUS=ready; the last upgrade failed: crashed")
@@ -248,7 +242,7 @@ func TestSuccessorIsSilentUntilItTakesOver(t *testing.T) {
 		inUnit(t, 4*time.Second, func(u *unit) {
 			door.To(u).TakeOver("", func(context.Context) error { time.Sleep(3 * time.Second); return outcome })
 			u.OnClose("cache", nothing, lifecycle.Optional()).SetHealth(errors.New("down"))
-			must(u.t, u.Start(u.t.Context()))
+			testkit.Must(u.t, u.Start(u.t.Context()))
 			time.Sleep(5 * time.Second)
 			if outcome != nil {
 				u.Shutdown()
@@ -268,7 +262,7 @@ func TestBrokenSocketIsAWarning(t *testing.T) {
 	t.Setenv("NOTIFY_SOCKET", filepath.Join(t.TempDir(), "missing"))
 	app := newApp()
 	systemd.Attach(app)
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	if report := app.Shutdown(); report.ExitCode() != 0 || !strings.Contains(report.String(), "notifying systemd") {
 		t.Errorf("%v", report)
 	}
@@ -294,7 +288,7 @@ func TestStatusHasNoSecretOfAURL(t *testing.T) {
 				u.t.Errorf("%s: %s", when, got)
 			}
 		}
-		must(u.t, u.Start(u.t.Context()))
+		testkit.Must(u.t, u.Start(u.t.Context()))
 		wantHidden("in a part's name")
 		_ = u.Reload(u.t.Context())
 		wantHidden("after a reload")

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // socketsOf returns the identities of a process's sockets.
@@ -72,7 +74,7 @@ func TestChangedHostIsRefusedWithWhatToDo(t *testing.T) {
 
 func TestDeletedSocketFileIsBoundAgain(t *testing.T) {
 	s := started(t, release{Name: "old"})
-	must(t, os.Remove(s.path("admin.sock")))
+	testkit.Must(t, os.Remove(s.path("admin.sock")))
 	s.install("service", release{Name: "new"})
 	s.upgrade()
 	s.wantServing("new")
@@ -102,8 +104,8 @@ func TestSupervisorEntersTheLinkAndSetsNoPWD(t *testing.T) {
 			expand := strings.NewReplacer("SITE", s.dir).Replace
 			for i, name := range []string{"v0", "v1", "v2"} {
 				s.install("releases/"+name+"/bin/service", release{Name: name, Path: expand(c.pathOption), Dir: expand(c.dirOption)})
-				must(t, os.Symlink("releases/"+name, s.path("next")))
-				must(t, os.Rename(s.path("next"), s.path("current")))
+				testkit.Must(t, os.Symlink("releases/"+name, s.path("next")))
+				testkit.Must(t, os.Rename(s.path("next"), s.path("current")))
 				switch {
 				case i == 0:
 					s.start(&exec.Cmd{Path: expand(c.program), Dir: s.path("current") + c.dir, Env: []string{}})
@@ -155,14 +157,14 @@ func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
 	s.install("service", release{Name: "old"})
 	s.start(exec.Command("env", "LASTCALL_GRACE_PERIOD=10s", "./service"))
 	c, err := net.Dial("tcp", s.web)
-	must(t, err)
+	testkit.Must(t, err)
 	defer c.Close()
 	answers := bufio.NewReader(c)
 	ask := func(path string) {
 		_, err := fmt.Fprintf(c, "GET %s HTTP/1.1\r\nHost: test\r\n\r\n", path)
-		must(t, err)
+		testkit.Must(t, err)
 		resp, err := http.ReadResponse(answers, nil)
-		must(t, err)
+		testkit.Must(t, err)
 		if body, err := io.ReadAll(resp.Body); string(body) != "old" {
 			t.Fatalf("%s gave %q, %v", path, body, err)
 		}
@@ -184,7 +186,7 @@ func TestReopenedStreamReachesTheSuccessor(t *testing.T) {
 	defer browser.CloseIdleConnections()
 	want := func(path, want string) {
 		resp, err := browser.Get("http://" + s.web + path)
-		must(t, err)
+		testkit.Must(t, err)
 		defer resp.Body.Close()
 		if body, _ := io.ReadAll(resp.Body); string(body) != want {
 			t.Fatalf("%s gave %s %q, want %q", path, resp.Status, body, want)

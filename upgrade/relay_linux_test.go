@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // divertChannel runs in a successor. It gives its end of the channel to the test's relay, and puts a
@@ -30,22 +32,22 @@ func divertChannel() {
 // of that type has been sent. The message is delivered when release is called.
 func (s *site) holdMessage(kind string, start func()) (release func()) {
 	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: s.path("relay")})
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	start()
 	successor, err := l.AcceptUnix()
-	must(s.t, err)
-	must(s.t, l.Close())
+	testkit.Must(s.t, err)
+	testkit.Must(s.t, l.Close())
 	control := make([]byte, unix.CmsgSpace(4))
 	_, _, _, _, err = successor.ReadMsgUnix(make([]byte, 1), control)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	controls, err := unix.ParseSocketControlMessage(control)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	fds, err := unix.ParseUnixRights(&controls[0])
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	passed := os.NewFile(uintptr(fds[0]), "channel")
 	predecessor, err := net.FileConn(passed)
-	must(s.t, err)
-	must(s.t, passed.Close())
+	testkit.Must(s.t, err)
+	testkit.Must(s.t, passed.Close())
 
 	held, released := make(chan struct{}), make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A site is a directory in which the service is installed and runs.
@@ -33,8 +35,8 @@ func newSite(t *testing.T) *site {
 
 func emptySite(t *testing.T) *site {
 	dir, err := os.MkdirTemp("", "site") // The path of t.TempDir can be too long for a socket.
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(dir)) })
 	return &site{t: t, dir: dir}
 }
 
@@ -50,35 +52,35 @@ func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
 // install puts a release at a path, by a rename.
 func (s *site) install(name string, r release) {
 	binary, err := os.Open("/proc/self/exe")
-	must(s.t, err)
-	defer func() { must(s.t, binary.Close()) }()
+	testkit.Must(s.t, err)
+	defer func() { testkit.Must(s.t, binary.Close()) }()
 	description, err := json.Marshal(r)
-	must(s.t, err)
-	must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	testkit.Must(s.t, err)
+	testkit.Must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
 	syscall.ForkLock.RLock() // A file that another test's child holds open cannot be run.
 	defer syscall.ForkLock.RUnlock()
 	draft, err := os.OpenFile(s.path("draft"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	_, err = io.Copy(draft, binary) // The kernel copies it, which the race detector does not slow down.
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	_, err = fmt.Fprintf(draft, "%*s", releaseSize, description)
-	must(s.t, cmp.Or(err, draft.Close()))
-	must(s.t, os.Rename(s.path("draft"), s.path(name)))
+	testkit.Must(s.t, cmp.Or(err, draft.Close()))
+	testkit.Must(s.t, os.Rename(s.path("draft"), s.path(name)))
 }
 
 func (s *site) launch(cmd *exec.Cmd) {
 	output, err := os.Create(s.path("log"))
-	must(s.t, err)
-	defer func() { must(s.t, output.Close()) }()
+	testkit.Must(s.t, err)
+	defer func() { testkit.Must(s.t, output.Close()) }()
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
 	}
 	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr.Setpgid = cmp.Or(cmd.Dir, s.dir), append(cmd.Environ(), asService+"="+s.dir), output, true
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0") // Each exit would take a second longer.
-	if err := cmd.Start(); err != nil && cmd.SysProcAttr.Cloneflags != 0 && os.Getenv("CI") == "" {
-		s.t.Skipf("no private PID namespace: %v", err)
+	if err := cmd.Start(); err != nil && cmd.SysProcAttr.Cloneflags != 0 {
+		testkit.Unavailable(s.t, fmt.Sprint("no private PID namespace: ", err))
 	} else {
-		must(s.t, err)
+		testkit.Must(s.t, err)
 	}
 	s.t.Cleanup(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
@@ -97,7 +99,7 @@ func (s *site) start(cmd *exec.Cmd) {
 	s.awaitFile("entry")
 	var err error
 	s.web, err = fetch("unix", s.path("admin.sock"), "/")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 }
 
 func (s *site) read(name string) string {
@@ -112,18 +114,14 @@ func (s *site) awaitFile(name string) {
 
 func (s *site) await(what string, holds func() bool) {
 	s.t.Helper()
-	for limit := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(limit) {
-			s.t.Fatalf("waited in vain for %s", what)
-		}
-	}
+	testkit.Eventually(s.t, what, holds)
 }
 
-func (s *site) touch(name string) { must(s.t, os.WriteFile(s.path(name), nil, 0o600)) }
+func (s *site) touch(name string) { testkit.Must(s.t, os.WriteFile(s.path(name), nil, 0o600)) }
 
 func (s *site) signal(pid int, sig syscall.Signal) {
 	s.t.Helper()
-	must(s.t, syscall.Kill(pid, sig))
+	testkit.Must(s.t, syscall.Kill(pid, sig))
 }
 
 // stat returns a field of /proc/PID/status, or "" once the process has been reaped.
@@ -152,7 +150,7 @@ func (s *site) wantServing(name string) {
 		return strings.TrimSpace(s.read("pid")) == s.read(name+".launched") && s.read("entry") == name
 	})
 	_, err := fetch("unix", s.path("admin.sock"), "/")
-	must(s.t, err)
+	testkit.Must(s.t, err)
 }
 
 func (s *site) wantNothingLeft() {
@@ -173,7 +171,7 @@ func freeAddress(t *testing.T) (host, port string) {
 	for range 100 {
 		port = fmt.Sprint(10000 + rand.N(20000)) // The kernel picks from above these.
 		if l, err := net.Listen("tcp", host+":"+port); err == nil {
-			must(t, l.Close())
+			testkit.Must(t, l.Close())
 			return host, port
 		}
 	}
@@ -186,14 +184,14 @@ func (s *site) pid(name string) int {
 	s.t.Helper()
 	s.awaitFile(name)
 	pid, err := strconv.Atoi(strings.TrimSpace(s.read(name)))
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return pid
 }
 
 func (s *site) get(path string) string {
 	s.t.Helper()
 	body, err := fetch("tcp", s.web, path)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return body
 }
 
@@ -215,14 +213,14 @@ func (s *site) upgrade() {
 func (s *site) stop() {
 	s.t.Helper()
 	pid := s.pid("pid")
-	must(s.t, syscall.Kill(pid, syscall.SIGTERM))
+	testkit.Must(s.t, syscall.Kill(pid, syscall.SIGTERM))
 	s.wantCleanExit(pid)
 }
 
 func (s *site) wantCleanExit(pid int) {
 	s.t.Helper()
 	process, err := os.FindProcess(pid)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	defer time.AfterFunc(time.Minute, func() { _ = process.Kill() }).Stop()
 	if state, err := process.Wait(); err != nil || !state.Success() {
 		s.t.Fatalf("process %d: %v, %v", pid, state, err)
@@ -247,11 +245,4 @@ func fetch(network, address, path string) (string, error) {
 		err = fmt.Errorf("%s: %s", resp.Status, body)
 	}
 	return string(body), err
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // The steps are named for the message that has been sent and not yet read.
@@ -143,7 +145,7 @@ func newScene(t *testing.T, step string, m mishap) *scene {
 func (s *scene) play(m mishap, winner string) {
 	stopLoad := func() {}
 	if !m.lossy && winner != "none" {
-		stopLoad = sync.OnceFunc(s.load())
+		stopLoad = s.load()
 		defer stopLoad()
 	}
 	m.happen(s)
@@ -187,6 +189,7 @@ func (s *scene) play(m mishap, winner string) {
 
 // Whatever happens to either process at any step, one of them serves on, unless it was told to stop.
 func TestEveryMishapAtEveryStep(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	// The frozen scenes only wait, so they do not take turns as parallel tests would.
 	turns := make(chan struct{}, 3)
@@ -212,6 +215,7 @@ func TestEveryMishapAtEveryStep(t *testing.T) {
 
 // A serving successor is never killed: this request outlasts the time that a failed one is given.
 func TestStopAtTheHandoverLetsTheSuccessorDrain(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := newScene(t, "serving", mishap{})
 	s.suspend(s.old)

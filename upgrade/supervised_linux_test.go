@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // supervised starts the service as systemd would, with this process in its place.
@@ -19,7 +21,7 @@ func supervised(t *testing.T, r release) *site { return supervisedBy(t, r, "./se
 func supervisedBy(t *testing.T, r release, command ...string) *site {
 	s := newSite(t)
 	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: s.path("notify")})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	go func() { _, _ = io.Copy(io.Discard, socket) }()
 	s.install("service", r)
@@ -38,7 +40,7 @@ func TestSuccessorIsTheSupervisorsChild(t *testing.T) {
 				s.signal(old, syscall.SIGUSR2)
 				successor, us := s.pid(name+".starting"), fmt.Sprint(os.Getpid())
 				environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", successor))
-				must(t, err)
+				testkit.Must(t, err)
 				for _, want := range []string{"NOTIFY_SOCKET=" + s.path("notify"), "_LASTCALL_PREDECESSOR=" + us} {
 					if strings.Count(string(environment), want+"\x00") != 1 || stat(successor, "PPid") != us {
 						t.Errorf("want %s once, and the parent %s, not %s", want, us, stat(successor, "PPid"))

@@ -14,28 +14,23 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // A pipe has no buffer, so the stop comes while the successor is in the middle of saying "serving".
 func TestStopInTheMiddleOfTheTakeoverServesTheQueue(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(err)
+	testkit.Must(t, err)
 	passed, err := duplicate(l)
-	must(err)
+	testkit.Must(t, err)
 	fd, err := syscall.Dup(int(passed.Fd()))
-	must(errors.Join(err, passed.Close(), l.Close()))
+	testkit.Must(t, errors.Join(err, passed.Close(), l.Close()))
 	queued, err := net.Dial("tcp", l.Addr().String())
-	must(err)
+	testkit.Must(t, err)
 	defer queued.Close()
 	_, err = io.WriteString(queued, "GET / HTTP/1.0\r\n\r\n")
-	must(errors.Join(err, queued.SetDeadline(time.Now().Add(time.Minute))))
+	testkit.Must(t, errors.Join(err, queued.SetDeadline(time.Now().Add(time.Minute))))
 
 	app, pid := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler))), filepath.Join(t.TempDir(), "pid")
 	ours, theirs := net.Pipe()
@@ -51,9 +46,9 @@ func TestStopInTheMiddleOfTheTakeoverServesTheQueue(t *testing.T) {
 
 	for m := (message{}); m.Type != typeReady; {
 		m, err = old.receive()
-		must(err)
+		testkit.Must(t, err)
 	}
-	must(old.send(message{Type: typeGo}))
+	testkit.Must(t, old.send(message{Type: typeGo}))
 	for limit := time.Now().Add(time.Minute); time.Now().Before(limit); time.Sleep(time.Millisecond) {
 		if _, err := os.Stat(pid); err == nil {
 			break

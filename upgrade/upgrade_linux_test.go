@@ -2,7 +2,6 @@ package upgrade_test
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,23 +14,23 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // load keeps asking over TCP and the Unix socket, until the function returned is called.
 func (s *site) load() (stop func()) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
-	var clients sync.WaitGroup
+	load := testkit.NewLoad()
 	for network, address := range map[string]string{"tcp": s.web, "unix": s.path("admin.sock")} {
-		clients.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
-				if _, err := fetch(network, address, "/readyz"); err != nil {
-					s.t.Errorf("over %s: %v", network, err)
-					return
-				}
-			}
-		})
+		load.Add(testkit.Visitor{Pause: testkit.Every(time.Millisecond), Send: func() error {
+			_, err := fetch(network, address, "/readyz") // A refusal counts as a loss.
+			return err
+		}})
 	}
-	return func() { cancel(); clients.Wait() }
+	load.Await(1)
+	stop = sync.OnceFunc(func() { load.WantNoLoss(s.t) })
+	s.t.Cleanup(stop)
+	return stop
 }
 
 func TestSignalUpgradesUnderLoad(t *testing.T) {
@@ -40,7 +39,7 @@ func TestSignalUpgradesUnderLoad(t *testing.T) {
 	for _, name := range []string{"v1", "v2", "v3"} {
 		old := s.pid("pid")
 		s.install("service", release{Name: name})
-		must(t, syscall.Kill(old, syscall.SIGUSR2))
+		testkit.Must(t, syscall.Kill(old, syscall.SIGUSR2))
 		s.wantCleanExit(old)
 		if s.want("/name", name); s.pid("pid") != s.pid(name+".starting") {
 			t.Errorf("the pid file says %q", s.read("pid"))
@@ -59,8 +58,8 @@ func TestSymlinkSwitch(t *testing.T) {
 	s := newSite(t)
 	for i, name := range []string{"v0", "v1", "v2"} {
 		s.install(name+"/service", release{Name: name})
-		must(t, os.Symlink(name, s.path("next")))
-		must(t, os.Rename(s.path("next"), s.path("current")))
+		testkit.Must(t, os.Symlink(name, s.path("next")))
+		testkit.Must(t, os.Rename(s.path("next"), s.path("current")))
 		if i == 0 {
 			s.start(exec.Command("current/service"))
 		} else {
@@ -74,9 +73,9 @@ func TestSymlinkSwitch(t *testing.T) {
 func TestFirstDirectoryIsRemoved(t *testing.T) {
 	s := newSite(t)
 	s.install("service", release{Name: "same", Fault: "changes directory"})
-	must(t, os.Mkdir(s.path("first"), 0o700))
+	testkit.Must(t, os.Mkdir(s.path("first"), 0o700))
 	s.start(exec.Command("sh", "-c", `cd first && exec ../service`))
-	must(t, os.Remove(s.path("first")))
+	testkit.Must(t, os.Remove(s.path("first")))
 	s.upgrade()
 	s.stop()
 }
@@ -85,7 +84,7 @@ func TestSuccessorAcceptsOnlyOnceItIsReady(t *testing.T) {
 	s := started(t, release{Name: "old"})
 	old := s.pid("pid")
 	s.install("service", release{Name: "new", Fault: "slow"})
-	must(t, syscall.Kill(old, syscall.SIGUSR2))
+	testkit.Must(t, syscall.Kill(old, syscall.SIGUSR2))
 	s.awaitFile("new.starting") // Its server is up by now.
 	for range 50 {
 		s.want("/name", "old")
@@ -93,7 +92,7 @@ func TestSuccessorAcceptsOnlyOnceItIsReady(t *testing.T) {
 	if s.want("/upgrade", "another upgrade"); s.pid("pid") != old {
 		t.Errorf("the pid file says %q", s.read("pid"))
 	}
-	must(t, os.WriteFile(s.path("db.up"), nil, 0o600))
+	testkit.Must(t, os.WriteFile(s.path("db.up"), nil, 0o600))
 	s.wantCleanExit(old)
 	s.want("/name", "new")
 	s.stop()
@@ -102,13 +101,13 @@ func TestSuccessorAcceptsOnlyOnceItIsReady(t *testing.T) {
 func TestOldProcessHoldsIdleConnections(t *testing.T) {
 	s := started(t, release{Name: "old"})
 	c, err := net.Dial("tcp", s.web)
-	must(t, err)
+	testkit.Must(t, err)
 	defer c.Close()
 	ask := func() *http.Response {
 		_, err := io.WriteString(c, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n")
-		must(t, err)
+		testkit.Must(t, err)
 		resp, err := http.ReadResponse(bufio.NewReader(c), nil)
-		must(t, err)
+		testkit.Must(t, err)
 		return resp
 	}
 	ask()
@@ -134,7 +133,7 @@ func TestFailedSuccessorChangesNothing(t *testing.T) {
 			s := started(t, release{Name: "old", Timeout: 3 * time.Second})
 			old, stopLoad := s.pid("pid"), s.load()
 			if s.install("service", release{Name: "broken", Fault: fault}); fault == "missing" {
-				must(t, os.Remove(s.path("service")))
+				testkit.Must(t, os.Remove(s.path("service")))
 			}
 			s.want("/upgrade", want)
 			if s.want("/name", "old"); s.pid("pid") != old || s.read("broken.starting") != "" && syscall.Kill(s.pid("broken.starting"), 0) == nil {
@@ -154,7 +153,7 @@ func TestFailedSuccessorChangesNothing(t *testing.T) {
 func TestStopDuringAnUpgradeStopsBoth(t *testing.T) {
 	s := started(t, release{Name: "old"})
 	s.install("service", release{Name: "new", Fault: "slow"})
-	must(t, syscall.Kill(s.pid("pid"), syscall.SIGUSR2))
+	testkit.Must(t, syscall.Kill(s.pid("pid"), syscall.SIGUSR2))
 	successor := s.pid("new.starting")
 	s.stop()
 	if err := syscall.Kill(successor, 0); !errors.Is(err, syscall.ESRCH) || exists(s.path("admin.sock")) || exists(s.path("pid")) {
@@ -166,12 +165,12 @@ func TestSuccessorServesIfItsPredecessorDies(t *testing.T) {
 	s := started(t, release{Name: "old"})
 	old := s.pid("pid")
 	s.install("service", release{Name: "new", Fault: "slow"})
-	must(t, syscall.Kill(old, syscall.SIGUSR2))
+	testkit.Must(t, syscall.Kill(old, syscall.SIGUSR2))
 	s.awaitFile("new.starting")
-	must(t, syscall.Kill(old, syscall.SIGKILL))
+	testkit.Must(t, syscall.Kill(old, syscall.SIGKILL))
 	_, err := syscall.Wait4(old, nil, 0, nil)
-	must(t, err)
-	must(t, os.WriteFile(s.path("db.up"), nil, 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(s.path("db.up"), nil, 0o600))
 	s.want("/name", "new")
 	s.stop()
 }
@@ -192,21 +191,34 @@ func TestChangedAndUnclaimedAddresses(t *testing.T) {
 
 func TestNothingLeaksOrGrows(t *testing.T) {
 	s := started(t, release{Name: "same"})
-	size := func() string {
+	// The sockets are counted apart, since a process closes the channel and its last client's
+	// connection some time after its predecessor has exited. One that leaked would stay.
+	size := func() (others, sockets, variables int) {
 		process := fmt.Sprint("/proc/", s.pid("pid"))
 		descriptors, err := os.ReadDir(process + "/fd")
-		must(t, err)
+		testkit.Must(t, err)
+		for _, descriptor := range descriptors {
+			if target, err := os.Readlink(process + "/fd/" + descriptor.Name()); strings.HasPrefix(target, "socket:") {
+				sockets++
+			} else if err == nil {
+				others++
+			}
+		}
 		environment, err := os.ReadFile(process + "/environ")
-		must(t, err)
-		return fmt.Sprint(len(descriptors), " descriptors and ", strings.Count(string(environment), "\x00"), " variables")
+		testkit.Must(t, err)
+		return others, sockets, strings.Count(string(environment), "\x00")
 	}
 	s.upgrade()
-	first := size()
+	firstOthers, _, firstVariables := size()
 	for range 3 {
 		s.upgrade()
 	}
-	if last := size(); last != first {
-		t.Errorf("%s became %s", first, last)
+	s.await("the successor to hold only its two listeners, and no more files than the first", func() bool {
+		others, sockets, _ := size()
+		return sockets == 2 && others <= firstOthers
+	})
+	if _, _, variables := size(); variables != firstVariables {
+		t.Errorf("%d variables became %d", firstVariables, variables)
 	}
 	if child := s.get("/child"); !strings.Contains(child, asService) || strings.Contains(child, "socket:") || strings.Contains(child, "_LASTCALL") {
 		t.Errorf("a child of the successor got:\n%s", child)
@@ -242,22 +254,22 @@ func TestSuccessorSpeaksVersion1(t *testing.T) {
 		s := newSite(t)
 		s.install("service", release{Name: "new"})
 		web, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		testkit.Must(t, err)
 		s.web = web.Addr().String()
 		socket, err := web.(*net.TCPListener).File()
-		must(t, err)
+		testkit.Must(t, err)
 		pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-		must(t, err)
+		testkit.Must(t, err)
 		ours, theirs := os.NewFile(uintptr(pair[0]), ""), os.NewFile(uintptr(pair[1]), "")
 		channel, err := net.FileConn(ours)
-		must(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { _ = channel.Close() })
 
 		cmd := exec.Command("./service")
 		cmd.Env, cmd.ExtraFiles = append(os.Environ(), fmt.Sprint("_LASTCALL_PREDECESSOR=", os.Getpid())), []*os.File{theirs, socket}
 		s.launch(cmd)
 		_, err = fmt.Fprintln(channel, offer)
-		must(t, errors.Join(err, channel.SetDeadline(time.Now().Add(time.Minute)), web.Close(), socket.Close(), ours.Close(), theirs.Close()))
+		testkit.Must(t, errors.Join(err, channel.SetDeadline(time.Now().Add(time.Minute)), web.Close(), socket.Close(), ours.Close(), theirs.Close()))
 		return s, channel, bufio.NewScanner(channel)
 	}
 	expect := func(t *testing.T, lines *bufio.Scanner, want string) {
@@ -272,7 +284,7 @@ func TestSuccessorSpeaksVersion1(t *testing.T) {
 		s, channel, lines := meet(t, `{"type":"offer","version":1,"unknown":true,"sockets":[{"name":"web","address":"127.0.0.1:0","owned":true,"fds":[4]}]}`)
 		expect(t, lines, `{"type":"ready","claimed":["web"]}`)
 		_, err := io.WriteString(channel, `{"type":"unknown"}`+"\n"+`{"type":"go"}`+"\n")
-		must(t, err)
+		testkit.Must(t, err)
 		expect(t, lines, `{"type":"serving"}`)
 		s.want("/name", "new")
 		s.stop()

@@ -92,12 +92,12 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 					t.Fatal("the shop is not ready during the outage")
 				}
 			}
-			if healthy() || placed.Load()-load.Answered.Load() > 3 {
-				t.Errorf("%d of %d orders were answered, or the shop hides the outage", load.Answered.Load(), placed.Load())
+			if healthy() || placed.Load()-load.Served.Load() > 3 {
+				t.Errorf("%d of %d orders were answered, or the shop hides the outage", load.Served.Load(), placed.Load())
 			}
 			start[victim]()
 			trial.Await(t, "the shop to recover", healthy)
-			shop.AwaitText("delivered", int(load.Answered.Load()))
+			shop.AwaitText("delivered", int(load.Served.Load()))
 
 			// The stop comes under load too, so the outbox has orders left. The next process consumes them.
 			shop.Signal(syscall.SIGTERM)
@@ -114,7 +114,7 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 				accepted.Range(func(_, _ any) bool { missing = true; return false })
 				return !missing
 			})
-			t.Logf("%d orders, and %d lines of warning", load.Answered.Load(), strings.Count(shop.Output(), "WARN"))
+			t.Logf("%d orders, and %d lines of warning", load.Served.Load(), strings.Count(shop.Output(), "WARN"))
 		})
 	}
 }

@@ -6,19 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
-const (
-	stops    = 5
-	patience = 30 * time.Second // bounds the load of one stop
-)
+const stops = 5
 
 // A Protocol makes a client on conn. Its requests are never repeated, so that no loss is hidden.
 type Protocol func(conn net.Conn) (_ Ask, hangUp func() error)
@@ -33,7 +32,7 @@ var errRefused = errors.New("turned away")
 type habit struct {
 	word      string
 	keepAlive bool
-	warmUp    int // answers that it must have had before the stop
+	warmUp    int64 // It must have had this many answers before the stop.
 }
 
 var habits = []habit{
@@ -54,66 +53,68 @@ func Stop(t *testing.T, newApp func() *lifecycle.App, server string, protocols .
 
 func stopOnce(t *testing.T, h *lifecycletest.Harness, server string, protocols []Protocol) {
 	t.Helper()
-	addr := h.Addr(server)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	var clients, cold sync.WaitGroup
+	ctx, cancel := context.WithCancel(t.Context())
+	load := testkit.NewLoad()
+	defer load.WantNoLoss(t)
+	defer cancel() // A client whose SYN was dropped would take a second to be refused.
+	var clients []*client
 	for _, protocol := range protocols {
 		for _, habit := range habits {
-			cold.Add(1)
-			clients.Go(func() {
-				warm := sync.OnceFunc(cold.Done)
-				defer warm()
-				if err := habit.run(ctx, addr, protocol, warm); err != nil {
-					t.Errorf("a client like %+v: %v", habit, err)
-				}
-			})
+			c := &client{habit: habit, protocol: protocol, addr: h.Addr(server)}
+			clients = append(clients, c)
+			load.Add(testkit.Visitor{Send: func() error { return c.send(ctx) }, Leave: c.leave})
 		}
 	}
-	cold.Wait()
-	report := h.Stop()
-	cancel() // A client whose SYN was dropped would take a second to be refused.
-	clients.Wait()
-	if report.ExitCode() != 0 || report.Lost > 0 || len(report.Failures) > 0 {
+	testkit.Eventually(t, "the first answers", func() bool {
+		if load.Refused.Load()+load.Lost.Load() > 0 {
+			t.Fatalf("before the stop: %v", load)
+		}
+		return !slices.ContainsFunc(clients, func(c *client) bool { return c.answers.Load() < c.warmUp })
+	})
+	if report := h.Stop(); report.ExitCode() != 0 || report.Lost > 0 || len(report.Failures) > 0 {
 		t.Errorf("the stop was not clean:\n%v", report)
 	}
 }
 
-// run sends until it is refused or a request is lost.
-func (h habit) run(ctx context.Context, addr string, protocol Protocol, warm func()) error {
-	answers := 0
-	answered := func() {
-		if answers++; answers == h.warmUp {
-			warm()
-		}
-	}
-	for {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-		if err != nil && answers < h.warmUp {
-			return fmt.Errorf("refused before the stop: %w", err)
-		}
-		if err != nil {
-			return nil
-		}
-		if err := h.converse(conn, protocol, answered); err != nil && !errors.Is(err, errRefused) {
-			return fmt.Errorf("lost a request after %d answers: %w", answers, err)
-		}
-	}
+// A client has at most one connection, which it makes when it needs it.
+type client struct {
+	habit
+	protocol Protocol
+	addr     string
+	answers  atomic.Int64
+
+	ask    Ask // It is nil while there is no connection.
+	hangUp func() error
 }
 
-func (h habit) converse(conn net.Conn, protocol Protocol, answered func()) error {
-	_ = conn.SetDeadline(time.Now().Add(patience))
-	ask, hangUp := protocol(conn)
-	defer func() { _ = hangUp() }()
-	for {
-		answer, last, err := ask(h.word)
+func (c *client) send(ctx context.Context) error {
+	if c.ask == nil {
+		conn, err := testkit.Dial(ctx, c.addr)
 		if err != nil {
 			return err
 		}
-		if answer != strings.ToUpper(h.word) {
-			return fmt.Errorf("the answer is %q", answer)
-		}
-		if answered(); last || !h.keepAlive {
-			return nil
-		}
+		_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+		c.ask, c.hangUp = c.protocol(conn)
+	}
+	answer, last, err := c.ask(c.word)
+	if err != nil || last || !c.keepAlive {
+		c.leave()
+	}
+	switch {
+	case errors.Is(err, errRefused):
+		return c.send(ctx)
+	case err != nil:
+		return err
+	case answer != strings.ToUpper(c.word):
+		return fmt.Errorf("the answer is %q", answer)
+	}
+	c.answers.Add(1)
+	return nil
+}
+
+func (c *client) leave() {
+	if c.ask != nil {
+		_ = c.hangUp()
+		c.ask = nil
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const roundTrip = 200 * time.Millisecond
@@ -20,10 +22,10 @@ func listening(t *testing.T, p Path) (*Network, net.Listener) {
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(n.Close)
 	var l net.Listener
-	must(t, n.Server.Do(func() (err error) {
+	testkit.Must(t, n.Server.Do(func() (err error) {
 		l, err = net.Listen("tcp", ":80")
 		return err
 	}))
@@ -31,29 +33,22 @@ func listening(t *testing.T, p Path) (*Network, net.Listener) {
 	return n, l
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // echo times a byte there and back, and gives the round trip that the server's kernel saw.
 func echo(t *testing.T, client net.Conn, l net.Listener) (took, seen time.Duration) {
 	defer client.Close()
 	server, err := l.Accept()
-	must(t, err)
+	testkit.Must(t, err)
 	defer server.Close()
 	go func() { _, _ = io.Copy(server, server) }()
 	began := time.Now()
 	_, err = client.Write([]byte{1})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = client.Read(make([]byte, 1))
-	must(t, err)
+	testkit.Must(t, err)
 	took = time.Since(began)
 	raw, err := server.(*net.TCPConn).SyscallConn()
-	must(t, err)
-	must(t, control(raw, func(fd int) error {
+	testkit.Must(t, err)
+	testkit.Must(t, control(raw, func(fd int) error {
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 		seen = time.Duration(info.Min_rtt) * time.Microsecond
 		return err
@@ -65,7 +60,7 @@ func TestKernelSeesThePath(t *testing.T) {
 	n, l := listening(t, Path{RoundTrip: roundTrip})
 	for _, ip := range []string{ServerIPv4, ServerIPv6} {
 		c, err := n.Client.Dial(t.Context(), net.JoinHostPort(ip, "80"))
-		must(t, err)
+		testkit.Must(t, err)
 		if took, seen := echo(t, c, l); took < roundTrip || seen < roundTrip {
 			t.Errorf("%s: an echo took %v and the kernel saw %v, want at least %v", ip, took, seen, roundTrip)
 		}
@@ -75,7 +70,7 @@ func TestKernelSeesThePath(t *testing.T) {
 func TestProxyHidesTheRoundTrip(t *testing.T) {
 	n, l := listening(t, Path{})
 	c, err := Proxy{n.Server, roundTrip}.Dial(t.Context(), ServerIPv4+":80")
-	must(t, err)
+	testkit.Must(t, err)
 	if took, seen := echo(t, c, l); took < roundTrip || seen >= roundTrip {
 		t.Errorf("an echo took %v and the kernel saw %v, want %v between them", took, seen, roundTrip)
 	}

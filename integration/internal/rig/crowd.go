@@ -2,12 +2,13 @@ package rig
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A Crowd is clients that each have a session, and pause between their requests.
@@ -29,35 +30,29 @@ type Crowd struct {
 
 // Begin starts the clients, and returns once each has been served twice, so that the
 // server has seen it come back. A client ends when it is first refused.
-func (c Crowd) Begin() (*Load, error) {
-	ctx, stop := context.WithTimeout(context.Background(), longestLoad)
-	l := &Load{stop: stop}
+func (c Crowd) Begin() (*testkit.Load, error) {
+	l := testkit.NewLoad()
 	var settled atomic.Int64
 	turns := make(chan struct{}, cmp.Or(c.InFlight, c.Clients))
 	for range c.Clients {
-		l.clients.Go(func() { c.visit(ctx, l, &settled, turns) })
+		c.visit(l, &settled, turns)
 	}
 	for began := time.Now(); settled.Load() < int64(c.Clients); time.Sleep(5 * time.Millisecond) {
-		if l.Refused.Load()+l.Lost.Load() > 0 || time.Since(began) > time.Minute {
+		if l.Refused.Load()+l.Lost.Load() > 0 || time.Since(began) > testkit.Patience {
 			return nil, errors.Join(l.End(), fmt.Errorf("%d of %d clients settled: %v", settled.Load(), c.Clients, l))
 		}
 	}
 	return l, nil
 }
 
-// visit is the life of one client.
-func (c Crowd) visit(ctx context.Context, l *Load, settled *atomic.Int64, turns chan struct{}) {
-	session := c.Open()
-	defer func() { session.Close() }()
-	pause := rand.N(c.Spread + 1)
-	for sent := 1; sent <= mostRequests && ctx.Err() == nil; sent++ {
-		time.Sleep(pause)
+// visit adds one client to the load.
+func (c Crowd) visit(l *testkit.Load, settled *atomic.Int64, turns chan struct{}) {
+	session, sent := c.Open(), 0
+	send := func() error {
 		turns <- struct{}{}
 		err := session.Send()
 		<-turns
-		if !l.Record(err) {
-			return
-		}
+		sent++
 		if sent == 2 {
 			settled.Add(1)
 		}
@@ -65,8 +60,16 @@ func (c Crowd) visit(ctx context.Context, l *Load, settled *atomic.Int64, turns 
 			session.Close()
 			session = c.Open()
 		}
-		if pause = c.Pause; !c.Steady {
-			pause = rand.N(c.Pause + 1)
-		}
+		return err
 	}
+	pause := func() time.Duration {
+		switch {
+		case sent == 0:
+			return rand.N(c.Spread + 1)
+		case c.Steady:
+			return c.Pause
+		}
+		return rand.N(c.Pause + 1)
+	}
+	l.Add(testkit.Visitor{Send: send, Pause: pause, Leave: func() { session.Close() }})
 }

@@ -10,6 +10,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/lastcall/lastcall/internal/check/client"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A Protocol is what a [Session] speaks.
@@ -40,7 +41,7 @@ type Endpoint struct {
 // A Session is one client with one connection at a time, which it makes when it needs
 // it. It repeats only a request that the server marked as not processed.
 type Session interface {
-	// Send sends a request and reads the whole answer. The error wraps [ErrRefused]
+	// Send sends a request and reads the whole answer. The error wraps [testkit.ErrRefused]
 	// if the request is safe to retry. With any other error it was lost.
 	Send() error
 	// Close closes the connection. It must not be called during Send.
@@ -70,6 +71,9 @@ func (s session) Send() error {
 		status, err := s.Session.Send(ctx)
 		if err == nil && status >= http.StatusMultipleChoices {
 			return fmt.Errorf("status %d", status)
+		}
+		if errors.Is(err, client.ErrRefused) {
+			return fmt.Errorf("%w: %w", testkit.ErrRefused, err)
 		}
 		if !errors.Is(err, client.ErrUnprocessed) || ctx.Err() != nil {
 			return err

@@ -5,36 +5,26 @@ package trial
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
-)
 
-// ErrRefused marks a request that was never sent, since no connection could be made.
-var ErrRefused = errors.New("refused")
+	"github.com/lastcall/lastcall/internal/testkit"
+)
 
 // An Ask sends one request whose handler takes so many milliseconds.
 type Ask func(ctx context.Context, millis int) error
 
 // Client returns an HTTP/1.1 client that keeps its connections or makes one for each request.
 func Client(keepAlive bool, secure *tls.Config) *http.Client {
-	return &http.Client{Timeout: patience, Transport: &http.Transport{
+	return &http.Client{Timeout: testkit.Patience, Transport: &http.Transport{
 		DisableKeepAlives: !keepAlive, TLSClientConfig: secure,
-		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-			if err != nil {
-				return nil, fmt.Errorf("%w: %w", ErrRefused, err)
-			}
-			return conn, nil
-		},
+		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) { return testkit.Dial(ctx, addr) },
 	}}
 }
 
@@ -70,44 +60,29 @@ func Work(addr string) (clients []Ask) {
 	return clients
 }
 
-// A Load is clients that each send one request after another, until one is refused.
-type Load struct {
-	Answered atomic.Int64
-	clients  sync.WaitGroup
-}
-
-// Begin starts the load, and fails the test for each request that is neither answered nor refused.
-func Begin(t *testing.T, pause time.Duration, clients ...Ask) *Load {
-	l := new(Load)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-	t.Cleanup(func() { cancel(); l.Wait() })
+// Begin starts a load. The test fails at its end if a request was neither answered nor refused.
+func Begin(t testing.TB, pause time.Duration, clients ...Ask) *testkit.Load {
+	load := testkit.NewLoad()
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(func() {
+		cancel()
+		load.WantNoLoss(t)
+	})
 	for _, ask := range clients {
-		l.clients.Go(func() {
-			err := ask(ctx, 2)
-			for ; err == nil; err = ask(ctx, 2) {
-				l.Answered.Add(1)
-				time.Sleep(pause)
-			}
-			if !errors.Is(err, ErrRefused) && !t.Failed() {
-				t.Errorf("a request was lost: %v", err)
-			}
-		})
+		load.Add(testkit.Visitor{Send: func() error { return ask(ctx, 2) }, Pause: testkit.Every(pause)})
 	}
-	return l
+	return load
 }
-
-// Wait returns when every client has been refused.
-func (l *Load) Wait() { l.clients.Wait() }
 
 // StopUnderLoad sends the example a signal while the clients load it and a slow request is in its
 // handler. It fails the test unless nothing is lost, nothing is warned of and the exit code is 0.
 // It returns how many requests were answered.
-func StopUnderLoad(p *Process, sig syscall.Signal, slow time.Duration, clients ...Ask) int64 {
-	t := p.t
+func StopUnderLoad(p *testkit.Process, sig syscall.Signal, slow time.Duration, clients ...Ask) int64 {
+	t := p.T
 	t.Helper()
 	p.AwaitText("INFO ready", 1)
 	load, slowResult := Begin(t, 0, clients[1:]...), make(chan error, 1)
-	Await(t, "the load", func() bool { return load.Answered.Load() > 100 || t.Failed() })
+	testkit.Eventually(t, "the load", func() bool { return load.Served.Load() > 100 || load.Err() != nil })
 	go func() { slowResult <- clients[0](t.Context(), int(slow.Milliseconds())) }()
 	p.AwaitText("slow work has begun", 1)
 
@@ -120,5 +95,5 @@ func StopUnderLoad(p *Process, sig syscall.Signal, slow time.Duration, clients .
 	if strings.Contains(p.Output(), "WARN") {
 		t.Error("the example logged a warning")
 	}
-	return load.Answered.Load() + 1
+	return load.Served.Load() + 1
 }
