@@ -20,14 +20,6 @@ const (
 	pauseKey = attribute.Key("lastcall.pause")
 )
 
-func addFailure(span trace.Span, f lifecycle.Failure) {
-	addException(span, f)
-	span.AddEvent("failure", trace.WithAttributes(
-		partKey.String(f.Part), attribute.Bool("lastcall.fatal", f.Fatal),
-		attribute.String("exception.message", text(f.Err)), attribute.String("exception.stacktrace", f.Stack),
-	))
-}
-
 // addException adds the event that backends show as an error. RecordError would give the
 // observer's stack, and would let invalid UTF-8 through.
 func addException(span trace.Span, f lifecycle.Failure) {
@@ -81,13 +73,19 @@ func errorType(err error) string {
 	return "_OTHER"
 }
 
-// exceptionType looks under fmt.Errorf's wrapping, whose type is the same for every error.
+// exceptionType looks under the wrapping of fmt.Errorf and of this library, whose types say nothing of the error.
 func exceptionType(err error) string {
-	for fmt.Sprintf("%T", err) == "*fmt.wrapError" {
+	for slices.Contains([]string{"*fmt.wrapError", "*redact.redacted", "*warning.named"}, fmt.Sprintf("%T", err)) {
 		err = errors.Unwrap(err)
 	}
 	return fmt.Sprintf("%T", err)
 }
 
-// text keeps one error with invalid UTF-8 from making a whole batch unencodable.
-func text(err error) string { return strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD") }
+// maxText is the most of an error's text that a span gets.
+const maxText = 16 << 10
+
+// text keeps one error that is huge, or is not UTF-8, from costing a whole batch of spans.
+func text(err error) string {
+	whole := fmt.Sprint(err)
+	return strings.ToValidUTF8(whole[:min(len(whole), maxText)], "\uFFFD")
+}

@@ -36,3 +36,20 @@ func ExampleAttach() {
 	// close
 	// shutdown
 }
+
+func ExampleSampler() {
+	spans := tracetest.NewSpanRecorder()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans),
+		sdktrace.WithSampler(telemetry.Sampler(sdktrace.TraceIDRatioBased(0.01))))
+
+	app := lifecycle.New()
+	telemetry.Attach(app, telemetry.TracerProvider(provider), telemetry.Flush(provider.Shutdown))
+	if err := app.Start(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	app.Shutdown()
+
+	ended := spans.Ended()
+	fmt.Println(ended[len(ended)-1].Name())
+	// Output: shutdown
+}

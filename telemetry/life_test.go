@@ -97,7 +97,10 @@ func TestFailureIsAnException(t *testing.T) {
 		<-w.Stopping().Done()
 		w.Shutdown()
 		const message = "exception.message=closing: sync \uFFFD: file already closed"
-		w.wantOn(w.span("close db"), "exception{"+message+",exception.type=*fs.PathError,lastcall.fatal=true,lastcall.part=db}", "failure{"+message)
+		w.wantOn(w.span("close db"), "exception{"+message+",exception.type=*fs.PathError,lastcall.fatal=true,lastcall.part=db}")
+		if events := w.span("close db").Events(); len(events) != 1 {
+			t.Errorf("one failure gave the events %v", events)
+		}
 		w.wantOn(w.span("shutdown"), "exception{exception.message=panic: boom", "TestFailureIsAnException")
 	})
 }

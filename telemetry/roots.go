@@ -53,7 +53,7 @@ func (r *roots) start(e lifecycle.StepBegan) trace.Span {
 	if link := trace.LinkFromContext(upgrade); link.SpanContext.IsValid() {
 		opts = append(opts, trace.WithLinks(link))
 	}
-	_, span := r.tracer().Start(context.Background(), e.Name, opts...)
+	_, span := r.tracer().Start(ownContext(), e.Name, opts...)
 	return span
 }
 

@@ -48,7 +48,7 @@ func (t *tracing) observe(e lifecycle.Event) {
 		}
 	case lifecycle.Failure:
 		if e.Phase != lifecycle.PhaseUpgrade { // That comes after its span has ended with the same error.
-			addFailure(t.span(e.Phase, e.Part), e)
+			addException(t.span(e.Phase, e.Part), e)
 		}
 	case lifecycle.Work:
 		addCut(t.span(lifecycle.PhaseForce, e.Part), e)
@@ -56,7 +56,7 @@ func (t *tracing) observe(e lifecycle.Event) {
 		addRetry(t.span(lifecycle.PhaseStartup, e.Part), e)
 	case lifecycle.Restarting:
 		// No span is open while the app runs, so a restart has its own.
-		_, span := t.roots.tracer().Start(context.Background(), "restart "+e.Part, trace.WithAttributes(partKey.String(e.Part)))
+		_, span := t.roots.tracer().Start(ownContext(), "restart "+e.Part, trace.WithAttributes(partKey.String(e.Part)))
 		addRestart(span, e)
 		setError(span, e.Err)
 		span.End()
@@ -76,9 +76,10 @@ func needs(e lifecycle.Event) lifecycle.Phase {
 	case lifecycle.Step:
 		phase = e.Phase
 	case lifecycle.Failure:
-		if phase = e.Phase; e.Fatal && phase == lifecycle.PhaseRun { // It begins the shutdown.
+		if e.Fatal && e.Phase == lifecycle.PhaseRun { // It begins the shutdown.
 			return lifecycle.PhaseShutdown
 		}
+		phase = e.Phase
 	}
 	if phase == lifecycle.PhaseWithdraw {
 		return lifecycle.PhasePreStop
@@ -105,7 +106,7 @@ func (t *tracing) begin(e lifecycle.StepBegan) {
 	if isRoot(e) {
 		t.spans[key] = t.roots.span(e)
 	} else {
-		parent := trace.ContextWithSpan(context.Background(), t.span(e.Phase, ""))
+		parent := trace.ContextWithSpan(ownContext(), t.span(e.Phase, ""))
 		_, t.spans[key] = t.roots.tracer().Start(parent, e.Name, trace.WithTimestamp(e.Start), trace.WithAttributes(nonEmpty(partKey.String(e.Part))...))
 	}
 	if e.Part == "" {
@@ -139,7 +140,7 @@ func (t *tracing) end(s lifecycle.Step) {
 	if s.Err != nil {
 		setError(span, s.Err)
 		if s.Phase == lifecycle.PhaseUpgrade {
-			addFailure(span, lifecycle.Failure{Err: s.Err})
+			addException(span, lifecycle.Failure{Err: s.Err})
 		}
 	}
 	span.End(trace.WithTimestamp(s.End))

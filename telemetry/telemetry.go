@@ -1,9 +1,10 @@
 // Package telemetry turns the life of a [lifecycle.App] into OpenTelemetry traces
-// and metrics. It links only the API; package autoconfig sets up the SDK.
+// and metrics. It is for a program with providers of its own, and links no exporter; package
+// autoconfig makes them from the environment.
 //
 // The start and the shutdown are a trace each, with a span for each [lifecycle.Step]
-// under that step's name. So is each reload, upgrade and restart of a worker. The
-// provider's sampler decides whether they are kept, as for any other trace.
+// under that step's name. So is each reload, upgrade and restart of a worker. With
+// [Sampler] they are kept whatever share of requests is sampled.
 package telemetry
 
 import (
@@ -14,9 +15,12 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -40,6 +44,8 @@ func MeterProvider(p metric.MeterProvider) Option { return Option{func(c *config
 // Flush gives functions, such as a provider's Shutdown, to call side by side once
 // the last span has ended. They replace the default, which is ForceFlush on each
 // provider that has it. An error is a warning.
+//
+// A closer runs before the shutdown's trace has ended, so it is too early for a Shutdown.
 func Flush(flush ...func(context.Context) error) Option {
 	return Option{func(c *config) { c.flush = append(c.flush, flush...) }}
 }
@@ -65,11 +71,36 @@ func Attach(app *lifecycle.App, opts ...Option) {
 		}
 		spans.observe(e)
 		meters.observe(ctx, e)
-		if _, last := e.(*lifecycle.Report); last {
-			return errors.Join(c.flushAll(ctx), meters.gauges.Unregister())
+		switch e := e.(type) {
+		case lifecycle.StepBegan:
+			if e.Phase == lifecycle.PhaseStartup && e.Part == "" {
+				app.Warn(c.checkSampled(spans.roots.span(e)))
+			}
+		case *lifecycle.Report:
+			return errors.Join(c.checkStillOpen(), c.flushAll(ctx), meters.gauges.Unregister())
 		}
 		return err
 	})
+}
+
+// checkSampled says what to change if the SDK has dropped one of the app's own traces.
+func (c *config) checkSampled(root trace.Span) error {
+	if _, sdk := c.tracers.(*sdktrace.TracerProvider); !sdk || !root.SpanContext().IsValid() || root.SpanContext().IsSampled() {
+		return nil
+	}
+	return warning.New("own traces not sampled", errors.New("the provider's sampler drops the traces of the start and the shutdown: "+
+		"make it with sdktrace.WithSampler(telemetry.Sampler(yours))"))
+}
+
+// checkStillOpen finds a provider that was shut down too early. The SDK's then makes tracers
+// that do nothing, and flushes without an error.
+func (c *config) checkStillOpen() error {
+	_, sdk := c.tracers.(*sdktrace.TracerProvider)
+	if _, closed := c.tracers.Tracer(scope).(noop.Tracer); !sdk || !closed {
+		return nil
+	}
+	return warning.New("tracer provider shut down too early", errors.New("the tracer provider was shut down before the shutdown's trace had ended, "+
+		"which is lost: give its Shutdown to telemetry.Flush, and not to a closer"))
 }
 
 type flusher interface{ ForceFlush(context.Context) error }
@@ -108,5 +139,5 @@ func (c *config) flushAll(ctx context.Context) error {
 		})
 	}
 	wg.Wait()
-	return errors.Join(errs...)
+	return warning.New("telemetry not exported", errors.Join(errs...))
 }

@@ -1,12 +1,18 @@
 package autoconfig
 
 import (
+	"cmp"
+	"net"
 	"net/http"
+	"strconv"
+	"strings"
+	"time"
 
 	promclient "github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lastcall/lastcall/health"
+	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -27,13 +33,28 @@ func AdminHandler(app *lifecycle.App, registry promclient.Gatherer, opts ...heal
 	if registry == nil {
 		registry = promclient.DefaultGatherer
 	}
-	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	mux := http.NewServeMux()
 	mux.Handle("/", health.Probes(app, opts...))
 	mux.Handle("/status", health.Snapshot(app, opts...))
-	mux.HandleFunc("/metrics", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("/metrics", scrapes(registry))
+	return mux
+}
+
+func scrapes(registry promclient.Gatherer) http.HandlerFunc {
+	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return func(w http.ResponseWriter, r *http.Request) {
 		lifecycle.MarkProbe(r.Context())
 		metrics.ServeHTTP(w, r)
-	})
-	return mux
+	}
+}
+
+// serveRegistry makes the Prometheus port a part of the app, so that an upgrade hands it over.
+func (s *setup) serveRegistry() *promclient.Registry {
+	host := cmp.Or(strings.Trim(value("OTEL_EXPORTER_PROMETHEUS_HOST"), "[]"), "localhost")
+	port := strconv.Itoa(s.number("OTEL_EXPORTER_PROMETHEUS_PORT", 9464, 65535))
+	registry, mux := promclient.NewRegistry(), http.NewServeMux()
+	mux.Handle("/metrics", scrapes(registry))
+	server := &http.Server{Addr: net.JoinHostPort(host, port), Handler: mux, ReadTimeout: 5 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	lifecycle.Add(s.app, "otel-prometheus", httpserver.New(server), lifecycle.StopLast(), lifecycle.Optional(), lifecycle.Retry())
+	return registry
 }

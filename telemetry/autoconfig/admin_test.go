@@ -38,13 +38,16 @@ func listen(t *testing.T, host string) (l net.Listener, port string) {
 }
 
 func TestAdminPortHasEveryMetricAndNoOtherListener(t *testing.T) {
-	_, port := listen(t, "127.0.0.1") // A listener of autoconfig's own would warn that this is taken.
+	_, port := listen(t, "127.0.0.1")
 	for _, env := range []string{"", "METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_HOST=127.0.0.1;EXPORTER_PROMETHEUS_PORT=" + port} {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(collectors.NewGoCollector())
 		app, _ := attach(t, env, autoconfig.Prometheus(registry))
 		lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: ":8081", Handler: autoconfig.AdminHandler(app, registry)}), lifecycle.StopLast())
 		h := lifecycletest.Start(t, app)
+		if parts := app.Snapshot().Parts; len(parts) != 1 {
+			t.Errorf("the parts are %+v", parts)
+		}
 		h.HoldAt(lifecycle.PhasePreStop)
 		for path, wanted := range map[string][]string{
 			"/metrics": {"go_goroutines", "lastcall_app_ready"}, "/readyz": {"shutdown in progress"}, "/livez": {"ok"}, "/status": {`"pre-stop"`},
@@ -64,7 +67,11 @@ func TestAdminPortHasEveryMetricAndNoOtherListener(t *testing.T) {
 func TestEmptyPrometheusHostIsLocalhost(t *testing.T) {
 	_, port := listen(t, "127.0.0.2") // Binding every interface would clash with this.
 	app, _ := attach(t, "METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_HOST= ;EXPORTER_PROMETHEUS_PORT="+port)
-	if warnings := run(t, app); warnings != "" {
-		t.Error(warnings)
+	if err := app.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	defer app.Shutdown()
+	if page := get(t, "localhost:"+port, "/metrics"); app.Snapshot().Degraded || !strings.Contains(page, "target_info") {
+		t.Errorf("the page has %q, and the app is %+v", page, app.Snapshot())
 	}
 }

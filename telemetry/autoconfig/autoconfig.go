@@ -9,18 +9,20 @@ package autoconfig
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	promclient "github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/contrib/propagators/autoprop"
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/log"
 	lognoop "go.opentelemetry.io/otel/log/noop"
 	"go.opentelemetry.io/otel/metric"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/trace"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
@@ -54,25 +56,21 @@ type setup struct {
 	app      *lifecycle.App
 	globals  bool
 	registry promclient.Registerer
-	own      trace.TracerProvider // for the app's own traces
-	flush    []func(context.Context) error
+	resource *resource.Resource
+	flush    []func(context.Context) error // These run side by side, after the last span.
+	warned   map[string]bool
 }
 
 // Attach sets up the SDK, and makes app traced and measured with it. Call it before
 // the app starts. OTEL_SERVICE_NAME overrides service; with neither, the SDK's default
-// name is used. A bad variable gets a warning and is ignored, and never fails the start.
+// name is used. A bad variable is reported, and never fails the start.
 //
-// The app's own traces have a provider to themselves, so neither the sampling
-// ratio nor a queue that is full of request spans can lose them. So have its lines of log.
-//
-// The SDK reads the variables itself, and strictly. So Attach rewrites, in the
-// process's environment, any of its keywords and endpoints that have stray spaces
-// or capitals, and takes out bad values that the SDK would trip over.
+// The app's own traces and lines of log have providers to themselves, so neither the
+// sampling ratio nor a queue that the program has filled can lose them.
 func Attach(app *lifecycle.App, service string, opts ...Option) Providers {
-	s := setup{app: app, own: tracenoop.NewTracerProvider(), Providers: Providers{
+	s := setup{app: app, warned: make(map[string]bool), Providers: Providers{
 		TracerProvider: tracenoop.NewTracerProvider(),
 		MeterProvider:  metricnoop.NewMeterProvider(),
-		Propagator:     propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{}),
 		LogHandler:     slog.DiscardHandler,
 		LoggerProvider: lognoop.NewLoggerProvider(),
 	}}
@@ -81,56 +79,39 @@ func Attach(app *lifecycle.App, service string, opts ...Option) Providers {
 			opt.apply(&s)
 		}
 	}
-	s.fromEnv(context.Background(), service)
+	s.setUpPropagator()
+	if s.choice("OTEL_SDK_DISABLED", "true", "false") != "true" {
+		s.resource = newResource(service)
+		own := s.setUpTraces()
+		s.setUpMetrics()
+		s.setUpLogs()
+		telemetry.Attach(app, telemetry.TracerProvider(own), telemetry.MeterProvider(s.MeterProvider), telemetry.Flush(s.flush...))
+	}
 	if s.globals {
 		otel.SetTracerProvider(s.TracerProvider)
 		otel.SetMeterProvider(s.MeterProvider)
 		otel.SetTextMapPropagator(s.Propagator)
-		if _, off := s.LoggerProvider.(lognoop.LoggerProvider); !off {
-			otel.SetLoggerProvider(s.LoggerProvider)
-		}
-	}
-	if len(s.flush) > 0 {
-		telemetry.Attach(app, telemetry.TracerProvider(s.own), telemetry.MeterProvider(s.MeterProvider), telemetry.Flush(s.flush...))
 	}
 	return s.Providers
 }
 
-// fromEnv does not use contrib's autoexport, which takes one exporter for each signal, gives them
-// no options, and sends to localhost when no variable is set.
-func (s *setup) fromEnv(ctx context.Context, service string) {
-	s.setUpPropagator()
-	env := newEnv(s.app.Warn)
-	if env.boolean("OTEL_SDK_DISABLED") {
-		return
-	}
-	spans, metrics, logs := env.exporters(signalTraces), env.exporters(signalMetrics), env.exporters(signalLogs)
-	if s.registry != nil && !slices.Contains(metrics, prometheus) {
-		metrics = slices.Insert(metrics, 0, prometheus)
-	}
-	if len(spans)+len(metrics)+len(logs) == 0 {
-		return
-	}
-	res := env.resource(ctx, service)
-	s.setUpTraces(ctx, res, spans, env)
-	s.setUpMetrics(ctx, res, metrics, env)
-	s.setUpLogs(ctx, res, logs, env)
-}
-
 func (s *setup) setUpPropagator() {
-	names := list("OTEL_PROPAGATORS")
-	if len(names) == 0 {
-		return
-	}
-	propagator, err := autoprop.TextMapPropagator(names...) // It returns those that it knows.
+	s.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+	propagator, err := autoprop.TextMapPropagator(list("OTEL_PROPAGATORS")...) // It returns those that it knows.
 	if err != nil {
-		s.app.Warn(fmt.Errorf("OTEL_PROPAGATORS: ignoring %w", err))
+		s.warn("OTEL_PROPAGATORS: ignoring %v", err)
 	}
-	if propagator != nil {
+	if propagator != nil && value("OTEL_PROPAGATORS") != "" {
 		s.Propagator = propagator
 	}
 }
 
-func (s *setup) warnOfExporter(sig signal, e exporter, err error) {
-	s.app.Warn(fmt.Errorf("%s: not exporting by %s: %w", sig.exporterVariable(), e, err))
+// newResource describes this process. Its random service.instance.id keeps the series of two
+// replicas apart. An attribute that a template has left empty does not replace a default.
+func newResource(service string) *resource.Resource {
+	attrs := append([]attribute.KeyValue{attribute.String("service.name", strings.TrimSpace(service))}, resource.Environment().Attributes()...)
+	attrs = slices.DeleteFunc(attrs, func(a attribute.KeyValue) bool { return a.Value.AsString() == "" })
+	// With an error, all that could be found is still returned.
+	found, _ := resource.New(context.Background(), resource.WithTelemetrySDK(), resource.WithService(), resource.WithAttributes(attrs...))
+	return found
 }

@@ -174,17 +174,16 @@ func TestBadVariableIsOneWarning(t *testing.T) {
 		{"LOGS_EXPORTER=pigeon", `OTEL_LOGS_EXPORTER: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
 		{"METRICS_PRODUCERS=pigeon", `OTEL_METRICS_PRODUCERS: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
 		{"EXPORTER_OTLP_PROTOCOL=pigeon", `OTEL_EXPORTER_OTLP_PROTOCOL: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
-		{"EXPORTER_OTLP_ENDPOINT=localhost:4317", "OTEL_EXPORTER_OTLP_ENDPOINT: sending nothing", ""},
-		{"EXPORTER_OTLP_TRACES_ENDPOINT=user:hunter2@localhost", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: sending nothing", "/v1/metrics"},
-		{"EXPORTER_OTLP_PROTOCOL=grpc;EXPORTER_OTLP_ENDPOINT=localhost", "want http://host:4317", ""},
+		{"EXPORTER_OTLP_ENDPOINT=localhost:4317", "OTEL_EXPORTER_OTLP_ENDPOINT: want a URL", ""},
+		{"EXPORTER_OTLP_TRACES_ENDPOINT=user:hunter2@localhost", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: want a URL", "/v1/metrics"},
+		{"EXPORTER_OTLP_PROTOCOL=grpc;EXPORTER_OTLP_ENDPOINT=localhost", "such as host:4317", ""},
 		{"EXPORTER_OTLP_ENDPOINT=dns:///localhost:4317", "PROTOCOL=grpc", ""},
 		{"EXPORTER_OTLP_HEADERS=Bearer hunter2", "OTEL_EXPORTER_OTLP_HEADERS: ignoring an entry", "/v1/metrics /v1/traces"},
-		{"EXPORTER_OTLP_TIMEOUT=5s", `OTEL_EXPORTER_OTLP_TIMEOUT: ignoring "5s"`, "/v1/metrics /v1/traces"},
-		{"LOGS_EXPORTER=otlp;BLRP_MAX_QUEUE_SIZE=9999999999", "OTEL_BLRP_MAX_QUEUE_SIZE: ignoring", "/v1/logs /v1/metrics /v1/traces"},
-		{"TRACES_SAMPLER=pigeon", `OTEL_TRACES_SAMPLER: ignoring "pigeon"`, "/v1/metrics /v1/traces"},
-		{"TRACES_SAMPLER=traceidratio;TRACES_SAMPLER_ARG=50%", `OTEL_TRACES_SAMPLER_ARG: ignoring "50%"`, "/v1/metrics /v1/traces"},
-		{"RESOURCE_ATTRIBUTES=oops", `OTEL_RESOURCE_ATTRIBUTES: ignoring "oops"`, "/v1/metrics /v1/traces"},
+		{"BSP_MAX_QUEUE_SIZE=-1", "OTEL_BSP_MAX_QUEUE_SIZE: ignoring", "/v1/metrics /v1/traces"},
+		{"BSP_MAX_QUEUE_SIZE=9999999999", "OTEL_BSP_MAX_QUEUE_SIZE: ignoring", "/v1/metrics /v1/traces"},
+		{"BSP_MAX_EXPORT_BATCH_SIZE=-1", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE: ignoring", "/v1/metrics /v1/traces"},
 		{"METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_PORT=99999", "OTEL_EXPORTER_PROMETHEUS_PORT", "/v1/traces"},
+		{"LOGS_EXPORTER=otlp;BLRP_MAX_QUEUE_SIZE=9999999999", "OTEL_BLRP_MAX_QUEUE_SIZE: ignoring", "/v1/logs /v1/metrics /v1/traces"},
 		{"EXPORTER_OTLP_LOGS_ENDPOINT=https://127.0.0.1:1;EXPORTER_OTLP_LOGS_CERTIFICATE=missing.pem", "missing.pem", "/v1/metrics /v1/traces"},
 	} {
 		t.Run(test.env, func(t *testing.T) {
@@ -197,6 +196,38 @@ func TestBadVariableIsOneWarning(t *testing.T) {
 				t.Errorf("sent to %q, and propagates %q", got, providers.Propagator.Fields())
 			}
 		})
+	}
+}
+
+// The SDK reports these itself.
+func TestBadVariableOfTheSDKCostsNothing(t *testing.T) {
+	for _, name := range strings.Fields(`EXPORTER_OTLP_TIMEOUT EXPORTER_OTLP_COMPRESSION TRACES_SAMPLER RESOURCE_ATTRIBUTES METRIC_EXPORT_INTERVAL
+		BSP_EXPORT_TIMEOUT BLRP_MAX_EXPORT_BATCH_SIZE BLRP_SCHEDULE_DELAY BLRP_EXPORT_TIMEOUT SPAN_EVENT_COUNT_LIMIT`) {
+		for _, bad := range []string{"5s", "-1", "9999999999"} {
+			t.Run(name+"="+bad, func(t *testing.T) {
+				c := newCollector(t)
+				app, _ := attach(t, "LOGS_EXPORTER=otlp;EXPORTER_OTLP_ENDPOINT="+c.url+";"+name+"="+bad)
+				if run(t, app); !c.got("/v1/traces", "shutdown") || !c.got("/v1/logs", "stopped") || !c.got("/v1/metrics", "lastcall.app") {
+					t.Errorf("only %q was sent", c.paths())
+				}
+			})
+		}
+	}
+}
+
+func TestUntidyVariablesWorkAndAreLeftAlone(t *testing.T) {
+	c := newCollector(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", " "+strings.Replace(c.url, "http", "HTTP", 1)+"/\r\n")
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "HTTP/Protobuf ")
+	t.Setenv("OTEL_LOGS_EXPORTER", " OTLP")
+	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "team=shop,")
+	before, app := os.Environ(), newApp()
+	autoconfig.Attach(app, "orders")
+	if warnings := run(t, app); warnings != "" || c.paths() != "/v1/logs /v1/metrics /v1/traces" {
+		t.Errorf("sent to %q, with the warnings %q", c.paths(), warnings)
+	}
+	if !slices.Equal(os.Environ(), before) {
+		t.Error("the environment was changed")
 	}
 }
 
@@ -221,7 +252,7 @@ func TestSeveralExporters(t *testing.T) {
 	slog.New(providers.LogHandler).Info("handled")
 	warnings := run(t, app)
 	printed, _ := os.ReadFile(console.Name())
-	for _, line := range []string{`"level":"INFO","msg":"direct"`, `"msg":"handled"`} {
+	for _, line := range []string{`"Body":"direct"`, `"Body":"handled"`} {
 		if n := strings.Count(string(printed), line); n != 1 {
 			t.Errorf("%s was printed %d times", line, n)
 		}
@@ -292,7 +323,6 @@ func testCutRequestNamesItsTrace(t *testing.T) {
 	}
 }
 
-// In an upgrade, the predecessor has the port at first.
 func TestPrometheusWaitsForItsPort(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -300,7 +330,13 @@ func TestPrometheusWaitsForItsPort(t *testing.T) {
 	}
 	_, port, _ := net.SplitHostPort(taken.Addr().String())
 	app, _ := attach(t, "METRICS_EXPORTER=prometheus;EXPORTER_PROMETHEUS_HOST=127.0.0.1;EXPORTER_PROMETHEUS_PORT= "+port)
-	h := lifecycletest.Start(t, app)
+	if err := app.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	defer app.Shutdown()
+	if now := app.Snapshot(); !now.Ready || !now.Degraded {
+		t.Errorf("while the port is taken: %+v", now)
+	}
 	_ = taken.Close()
 	for began, page := time.Now(), []byte(nil); !strings.Contains(string(page), "lastcall_app_ready"); time.Sleep(10 * time.Millisecond) {
 		if resp, err := http.Get("http://" + taken.Addr().String() + "/metrics"); err == nil {
@@ -311,7 +347,7 @@ func TestPrometheusWaitsForItsPort(t *testing.T) {
 			t.Fatalf("the page has %q", page)
 		}
 	}
-	if report := h.Stop(); len(report.Failures) != 1 || !strings.Contains(report.String(), "which is in use") {
+	if report := app.Shutdown(); len(report.Failures) > 0 || !report.LastRequest.IsZero() {
 		t.Errorf("%v", report)
 	}
 }

@@ -1,55 +1,48 @@
 package autoconfig
 
 import (
+	"bytes"
 	"context"
-	"encoding"
-	"fmt"
+	"encoding/json"
 	"log/slog"
 	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/redact"
 )
 
-// flatLines gives the bridge lines whose attributes are flat and plain. By itself the bridge
-// exports every level, bypasses MarshalText, nests groups, and renames an error's key.
-type flatLines struct {
+// lines gives the bridge attributes that are flat and plain. By itself the bridge exports every
+// level, prints all of a struct's fields, nests groups, and renames an error's key.
+type lines struct {
 	bridge slog.Handler
+	own    bool // It takes the app's own lines, and not the program's.
 	attrs  []slog.Attr
 	prefix string
 }
 
-func (h flatLines) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo && h.bridge.Enabled(ctx, level)
+// Enabled keeps the app's lines from going out twice when its logger has the LogHandler.
+func (h lines) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo && h.own == (ctx.Value(door.OwnLine{}) != nil)
 }
 
-func (h flatLines) WithAttrs(attrs []slog.Attr) slog.Handler {
+func (h lines) WithAttrs(attrs []slog.Attr) slog.Handler {
 	h.attrs = flatten(slices.Clone(h.attrs), h.prefix, attrs...)
 	return h
 }
 
-func (h flatLines) WithGroup(name string) slog.Handler {
+func (h lines) WithGroup(name string) slog.Handler {
 	h.prefix = nest(h.prefix, name)
 	return h
 }
 
-func (h flatLines) Handle(ctx context.Context, line slog.Record) error {
-	attrs := slices.Clone(h.attrs)
-	for a := range line.Attrs {
-		attrs = flatten(attrs, h.prefix, a)
+func (h lines) Handle(ctx context.Context, line slog.Record) error {
+	if !h.Enabled(ctx, line.Level) {
+		return nil
 	}
-	if !trace.SpanContextFromContext(ctx).IsValid() {
-		ctx = trace.ContextWithSpanContext(ctx, namedSpan(attrs))
-	}
-	flat := slog.NewRecord(line.Time, line.Level, line.Message, line.PC)
-	flat.AddAttrs(attrs...)
-	return h.bridge.Handle(ctx, flat)
-}
-
-// namedSpan returns the span that the attributes name, as those of the app's own lines do.
-func namedSpan(attrs []slog.Attr) trace.SpanContext {
+	attrs := flatten(slices.Clone(h.attrs), h.prefix, slices.Collect(line.Attrs)...)
 	var ids trace.SpanContextConfig
 	for _, a := range attrs {
 		switch a.Key { // An id that does not parse stays invalid.
@@ -59,7 +52,12 @@ func namedSpan(attrs []slog.Attr) trace.SpanContext {
 			ids.SpanID, _ = trace.SpanIDFromHex(a.Value.String())
 		}
 	}
-	return trace.NewSpanContext(ids)
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		ctx = trace.ContextWithSpanContext(ctx, trace.NewSpanContext(ids))
+	}
+	flat := slog.NewRecord(line.Time, line.Level, line.Message, line.PC)
+	flat.AddAttrs(attrs...)
+	return h.bridge.Handle(ctx, flat)
 }
 
 func flatten(flat []slog.Attr, prefix string, attrs ...slog.Attr) []slog.Attr {
@@ -80,51 +78,20 @@ func nest(prefix, group string) string {
 	return prefix + group + "."
 }
 
-// plain turns whatever is not a number, a boolean or a duration into text, as slog's TextHandler does.
+// plain has slog's JSON handler write any value that is not a primitive, so that it hides the same.
 func plain(v slog.Value) slog.Value {
-	switch {
-	case v.Kind() == slog.KindTime:
-		return slog.StringValue(v.Time().Format(time.RFC3339Nano))
-	case v.Kind() == slog.KindUint64 && v.Uint64() > math.MaxInt64:
-		return slog.StringValue(v.String())
-	case v.Kind() != slog.KindAny:
+	overflows := v.Kind() == slog.KindUint64 && v.Uint64() > math.MaxInt64
+	if v.Kind() != slog.KindAny && v.Kind() != slog.KindTime && !overflows {
 		return v
 	}
-	if m, ok := v.Any().(encoding.TextMarshaler); ok {
-		return slog.StringValue(marshalled(m))
+	var out bytes.Buffer
+	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "Value", v)
+	var line struct{ Value json.RawMessage }
+	_ = json.Unmarshal(out.Bytes(), &line) // The handler writes valid JSON.
+	text := string(line.Value)
+	_ = json.Unmarshal(line.Value, &text) // Only a string loses its quotation marks.
+	if _, ok := v.Any().(error); ok {
+		text = redact.Text(text)
 	}
-	return slog.StringValue(fmt.Sprintf("%+v", v.Any()))
-}
-
-// marshalled never falls back on the value itself, which may be the secret that MarshalText hides.
-func marshalled(m encoding.TextMarshaler) (text string) {
-	defer func() {
-		if value := recover(); value != nil { // A nil pointer does this.
-			text = fmt.Sprintf("!PANIC: %v", value)
-		}
-	}()
-	data, err := m.MarshalText()
-	if err != nil {
-		return "!ERROR: " + err.Error()
-	}
-	return string(data)
-}
-
-// programLines drops the app's own lines. They are exported already, and come here too if
-// the program has put its LogHandler in the logger that the app uses.
-type programLines struct{ slog.Handler }
-
-func (h programLines) Handle(ctx context.Context, r slog.Record) error {
-	if source := r.Source(); source != nil && strings.HasPrefix(source.Function, "github.com/lastcall/lastcall/lifecycle.") {
-		return nil
-	}
-	return h.Handler.Handle(ctx, r)
-}
-
-func (h programLines) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return programLines{h.Handler.WithAttrs(attrs)}
-}
-
-func (h programLines) WithGroup(name string) slog.Handler {
-	return programLines{h.Handler.WithGroup(name)}
+	return slog.StringValue(text)
 }

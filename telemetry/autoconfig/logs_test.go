@@ -64,7 +64,7 @@ func TestLinesAreExportedOnceWithTheShutdownsTrace(t *testing.T) {
 			}
 		}
 	}
-	if slices.Sort(all); strings.Join(all, ",") != "closing,not ready,ready,starting,stopped,stopping" || strings.Join(traced, ",") != "stopping,stopped" {
+	if slices.Sort(all); strings.Join(all, ",") != "closed,closing,not ready,ready,starting,stopped,stopping" || strings.Join(traced, ",") != "stopping,closed,stopped" {
 		t.Errorf("exported %q, and %q with the shutdown's trace", all, traced)
 	}
 }
@@ -83,17 +83,30 @@ type secret struct{ password string }
 
 func (s secret) MarshalText() ([]byte, error) { return bytes.Repeat([]byte("*"), len(s.password)), nil }
 
+type account struct {
+	Name     string
+	Password secret
+	Token    string `json:"-"`
+	key      string
+}
+
 func TestWhatALineBecomes(t *testing.T) {
 	c := newCollector(t)
 	app, providers := attach(t, "EXPORTER_OTLP_LOGS_CERTIFICATE=missing.pem;EXPORTER_OTLP_LOGS_ENDPOINT="+c.url+"/v1/logs")
 	logger := slog.New(providers.LogHandler).With("twice", 1)
 	logger.Debug("hidden")
-	logger.With("twice", 2).WithGroup("a").WithGroup("b").Info("bad \xff", "key\xff", "value\xff", "error", io.EOF,
-		"secret", secret{"hunter2"}, "none", (*secret)(nil), "took", time.Second, "at", time.Unix(0, 0).UTC(), "big", uint64(1<<63))
+	logger.With("twice", 2).WithGroup("a").WithGroup("b").Info("shapes", "key\xff", "value", "error", io.EOF,
+		"secret", secret{"hunter2"}, "none", (*secret)(nil), "took", time.Second, "at", time.Unix(0, 0).UTC(), "big", uint64(1<<63),
+		"struct", account{"ann", secret{"hunter2"}, "hunter2", "hunter2"}, "nested", map[string][]*account{"a": {{Token: "hunter2"}}},
+		"unwritable", struct {
+			account
+			C chan int
+		}{account: account{Token: "hunter2"}})
+	logger.Info("bad \xff")
 	var direct log.Record
 	direct.SetBody(attribute.MapValue(attribute.Slice("list", attribute.StringValue("\xff"), attribute.StringSliceValue([]string{"direct\xff"}))))
 	providers.LoggerProvider.Logger("zap").Emit(t.Context(), direct)
-	if warnings := run(t, app); warnings != "" || c.got("/v1/logs", "hidden") || c.got("/v1/logs", "hunter2") || !c.got("/v1/logs", "direct\uFFFD") {
+	if warnings := run(t, app); warnings != "" || c.got("/v1/logs", "hidden") || c.got("/v1/logs", "hunter2") || !c.got("/v1/logs", "direct\xff") || !c.got("/v1/logs", "bad \xff") {
 		t.Errorf("warnings: %s; exported: %q", warnings, c.bodies)
 	}
 
@@ -102,15 +115,16 @@ func TestWhatALineBecomes(t *testing.T) {
 	c.decode(t, "/v1/logs", &logs)
 	for _, batch := range logs.GetResourceLogs() {
 		for _, scope := range batch.GetScopeLogs() {
-			if r := scope.GetLogRecords()[0]; r.GetBody().GetStringValue() == "bad \uFFFD" {
+			if r := scope.GetLogRecords()[0]; r.GetBody().GetStringValue() == "shapes" {
 				for _, a := range r.GetAttributes() {
-					got = append(got, fmt.Sprintf("%s=%.20s", a.GetKey(), cmp.Or(a.GetValue().GetStringValue(), fmt.Sprint(a.GetValue().GetIntValue()))))
+					got = append(got, fmt.Sprintf("%s=%.40s", a.GetKey(), cmp.Or(a.GetValue().GetStringValue(), fmt.Sprint(a.GetValue().GetIntValue()))))
 				}
 			}
 		}
 	}
-	want := "twice=2,a.b.key\uFFFD=value\uFFFD,a.b.error=EOF,a.b.secret=*******,a.b.none=!PANIC: value method,a.b.took=1000000000," +
-		"a.b.at=1970-01-01T00:00:00Z,a.b.big=9223372036854775808"
+	want := "twice=2,a.b.key\uFFFD=value,a.b.error=EOF,a.b.secret=*******,a.b.none=null,a.b.took=1000000000," +
+		"a.b.at=1970-01-01T00:00:00Z,a.b.big=9223372036854775808," +
+		`a.b.struct={"Name":"ann","Password":"*******"},a.b.nested={"a":[{"Name":"","Password":""}]},a.b.unwritable=!ERROR:json: unsupported type: chan int`
 	if strings.Join(got, ",") != want {
 		t.Errorf("the attributes are %q", got)
 	}
@@ -138,7 +152,7 @@ func TestOwnLinesSurviveTheProgramsAndLossesAreReported(t *testing.T) {
 			if !c.got("/v1/logs", "starting") || !c.got("/v1/logs", "stopped") || strings.Contains(warnings, "app's own") {
 				t.Errorf("the app's own lines were lost: %s", warnings)
 			}
-			if !strings.Contains(warnings, fmt.Sprintf("of the program's %d lines of log were dropped", test.lines)) {
+			if !strings.Contains(warnings, "of the program's lines of log were dropped") {
 				t.Errorf("the warnings are %q", warnings)
 			}
 		})

@@ -5,13 +5,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"math"
 	"net/url"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 )
 
 // retry has the fields of each OTLP exporter's RetryConfig.
@@ -24,112 +25,98 @@ type retry struct {
 // than the flush, so one 503 at the exit would lose the shutdown's telemetry.
 func promptRetry() retry { return retry{true, 100 * time.Millisecond, 30 * time.Second, time.Minute} }
 
-// otlp checks a signal's OTLP variables and leaves them clean for its exporter, which would
-// otherwise print a bad one, secret or not, on standard error. It reports whether OTLP can be used.
-func (e env) otlp(sig signal) (exporter, bool) {
-	protocol := otlpHTTP
-	for _, name := range slices.Backward(sig.otlpVariables("PROTOCOL")) {
-		protocol = cmp.Or(exporter(e.choice(name, string(otlpGRPC), string(otlpHTTP))), protocol)
+// otlpVariable returns the name of the variable that gives a signal an OTLP setting.
+func otlpVariable(signal, setting string) string {
+	if name := "OTEL_EXPORTER_OTLP_" + signal + "_" + setting; value(name) != "" {
+		return name
 	}
-	for _, prefix := range sig.otlpVariables("") {
-		e.boolean(prefix + "INSECURE")
-		e.choice(prefix+"COMPRESSION", "gzip", "none")
-		e.number(prefix+"TIMEOUT", 0, math.MaxInt32)
-		e.headers(prefix + "HEADERS")
-	}
-	if !e.checkEndpoint(sig, protocol) {
-		return protocol, false
-	}
-	if !isPlainText(sig) {
-		if name, err := checkCertificates(sig); err != nil {
-			e.warn(name, err.Error())
-			// Traces and metrics have always gone on without the file, and logs never have.
-			return protocol, sig != signalLogs
-		}
-	}
-	return protocol, true
+	return "OTEL_EXPORTER_OTLP_" + setting
 }
 
-// setting returns the OTLP variable that applies to the signal, and its value.
-func (s signal) setting(setting string) (name, value string) {
-	for _, name = range s.otlpVariables(setting) {
-		if value = tidy(name, strings.TrimSpace); value != "" {
-			break
-		}
-	}
-	return name, value
+// A destination is where a signal goes. Left to themselves, the exporters would replace a bad
+// endpoint with localhost, and would go on without a certificate that they cannot read.
+type destination struct {
+	protocol string // It is "console", "grpc" or "http/protobuf".
+	url      string
+	tls      *tls.Config // It is nil for plain text.
+	headers  map[string]string
 }
 
-// checkEndpoint reports whether the endpoint is usable. With a bad one the exporters would send to the default.
-// No warning repeats the value, since it may hold a password.
-func (e env) checkEndpoint(sig signal, protocol exporter) bool {
-	name, endpoint := sig.setting("ENDPOINT")
-	if endpoint == "" {
-		return true
+func (to destination) credentials() credentials.TransportCredentials {
+	if to.tls == nil {
+		return insecure.NewCredentials()
 	}
-	if protocol == otlpGRPC && regexp.MustCompile(`^([\w.-]+|\[[\w:.]+\]):\d+$`).MatchString(endpoint) {
-		// This means the same to gRPC. The exporters cannot parse the bare form if its host is an IP address.
-		endpoint = tidy(name, func(bare string) string { return "dns:///" + bare })
+	return credentials.NewTLS(to.tls)
+}
+
+func (s *setup) destination(signal, exporter string) (destination, error) {
+	if exporter == "console" {
+		return destination{protocol: exporter}, nil
+	}
+	to := destination{protocol: cmp.Or(s.choice(otlpVariable(signal, "PROTOCOL"), "grpc", "http/protobuf"), "http/protobuf")}
+	grpc := to.protocol == "grpc"
+	plain := s.choice(otlpVariable(signal, "INSECURE"), "true", "false") == "true"
+	name := otlpVariable(signal, "ENDPOINT")
+	endpoint := value(name)
+	switch {
+	case grpc && regexp.MustCompile(`^(([\w.-]+|\[[\w:.]+\]):\d+)?$`).MatchString(endpoint):
+		endpoint = "dns:///" + cmp.Or(endpoint, "localhost:4317")
+	case endpoint == "" && plain:
+		endpoint = "http://localhost:4318"
+	case endpoint == "":
+		endpoint = "https://localhost:4318"
 	}
 	u, err := url.Parse(endpoint)
-	switch {
-	case err == nil && u.Host != "":
-	case err == nil && protocol == otlpGRPC && !strings.HasPrefix(u.Scheme, "http") && (strings.HasPrefix(u.Path, "/") || strings.HasPrefix(u.Scheme, "unix")):
-	case protocol == otlpGRPC:
-		e.warn(name, "sending nothing there: want http://host:4317, https://host:4317, host:4317 or a gRPC target such as dns:///host:4317")
-		return false
-	default:
-		e.warn(name, "sending nothing there: want a URL such as http://localhost:4318, or "+otlpPrefix+"PROTOCOL=grpc for a gRPC address")
-		return false
+	if err != nil || !addressable(u, grpc) { // The error is left out, since the value may hold a password.
+		return to, fmt.Errorf("%s: want a URL such as http://host:4318 or, with OTEL_EXPORTER_OTLP_PROTOCOL=grpc, a gRPC target such as host:4317", name)
 	}
-	if sig == signalLogs && (u.User != nil || u.RawQuery != "") {
-		e.warn(name, "ignoring the URL's user and query: put credentials in "+otlpPrefix+"HEADERS")
+	if !grpc && !strings.Contains(name, signal) {
+		u = u.JoinPath("v1", strings.ToLower(signal))
 	}
-	if flag, value := sig.setting("INSECURE"); u.Scheme == "https" && value == "true" {
-		// The exporters of traces and metrics would send their headers in plain text.
-		e.warn(flag, "ignoring it for an https:// endpoint")
-		tidy(sig.otlpVariables("INSECURE")[0], func(string) string { return "false" })
+	to.url, to.headers = u.String(), s.headers(otlpVariable(signal, "HEADERS"))
+	if u.Scheme == "https" || !plain && u.Scheme != "http" && !strings.HasPrefix(u.Scheme, "unix") {
+		to.tls, err = loadTLS(signal)
 	}
-	return true
+	return to, err
 }
 
-// isPlainText reports whether the signal is sent without TLS.
-func isPlainText(sig signal) bool {
-	_, endpoint := sig.setting("ENDPOINT")
-	_, insecure := sig.setting("INSECURE")
-	scheme, _, _ := strings.Cut(strings.ToLower(endpoint), ":")
-	return scheme == "http" || scheme == "unix" || scheme != "https" && insecure == "true"
+func addressable(u *url.URL, grpc bool) bool {
+	if u.Scheme == "http" || u.Scheme == "https" {
+		return u.Host != ""
+	}
+	return grpc && (u.Host != "" || strings.HasPrefix(u.Path, "/") || strings.HasPrefix(u.Scheme, "unix"))
 }
 
-// headers takes out the entries that are not name=value. For one of those, even the empty one
-// after a trailing comma, the exporters of logs would drop every header and print them all.
-func (e env) headers(name string) {
-	entry := regexp.MustCompile("^\\s*[\\w!#$%&'*+.^`|~-]+\\s*=([^%]|%[[:xdigit:]]{2})*$")
-	tidy(name, func(list string) string {
-		return strings.Join(slices.DeleteFunc(strings.Split(list, ","), func(pair string) bool {
-			bad := !entry.MatchString(pair)
-			if bad && strings.TrimSpace(pair) != "" {
-				e.warn(name, "ignoring an entry that is not name=value")
-			}
-			return bad
-		}), ",")
-	})
+// headers skips a bad entry. For one, even after a trailing comma, the exporters of logs would drop them all.
+func (s *setup) headers(name string) map[string]string {
+	headers := make(map[string]string)
+	for entry := range strings.SplitSeq(value(name), ",") {
+		key, escaped, found := strings.Cut(entry, "=")
+		if text, err := url.PathUnescape(strings.TrimSpace(escaped)); found && err == nil {
+			headers[strings.TrimSpace(key)] = text
+		} else if strings.TrimSpace(entry) != "" {
+			s.warn("%s: ignoring an entry that is not name=value", name)
+		}
+	}
+	return headers
 }
 
-// checkCertificates returns a variable whose file cannot be used, and why.
-func checkCertificates(sig signal) (name string, err error) {
-	if name, path := sig.setting("CERTIFICATE"); path != "" {
-		roots, err := os.ReadFile(path)
+func loadTLS(signal string) (*tls.Config, error) {
+	config := new(tls.Config)
+	if name := otlpVariable(signal, "CERTIFICATE"); value(name) != "" {
+		config.RootCAs = x509.NewCertPool()
+		if roots, err := os.ReadFile(value(name)); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		} else if !config.RootCAs.AppendCertsFromPEM(roots) {
+			return nil, fmt.Errorf("%s: %s holds no certificate", name, value(name))
+		}
+	}
+	if name, key := otlpVariable(signal, "CLIENT_CERTIFICATE"), otlpVariable(signal, "CLIENT_KEY"); value(name)+value(key) != "" {
+		pair, err := tls.LoadX509KeyPair(value(name), value(key))
 		if err != nil {
-			return name, err
+			return nil, fmt.Errorf("%s and %s: %w", name, key, err)
 		}
-		if !x509.NewCertPool().AppendCertsFromPEM(roots) {
-			return name, fmt.Errorf("%s holds no certificate", path)
-		}
+		config.Certificates = []tls.Certificate{pair}
 	}
-	name, cert := sig.setting("CLIENT_CERTIFICATE")
-	if _, key := sig.setting("CLIENT_KEY"); cert != "" && key != "" {
-		_, err = tls.LoadX509KeyPair(cert, key)
-	}
-	return name, err
+	return config, nil
 }
