@@ -3,7 +3,6 @@ package telemetry
 import (
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	promexporter "go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -26,11 +26,13 @@ func TestAlertRulesUseTheNamesThatPrometheusGets(t *testing.T) {
 	reader, err := promexporter.New(promexporter.WithRegisterer(registry))
 	must(err)
 	app := lifecycle.New()
-	app.OnClose("db", nil)
+	app.Lease("leader", nil)
+	app.Every("report", time.Hour, nil)
 	m, err := newMetrics(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)).Meter(scope), app)
 	must(err)
 	for _, e := range []lifecycle.Event{
 		lifecycle.Step{Phase: lifecycle.PhasePreStop}, lifecycle.Step{Part: "public", Cut: 1, Lost: 1}, lifecycle.Restarting{Part: "worker"},
+		lifecycle.Failure{Err: warning.New("pre-stop delay too short", os.ErrClosed)},
 		&lifecycle.Report{Steps: []lifecycle.Step{{Phase: lifecycle.PhaseShutdown}}, LastRequest: time.Now()},
 	} {
 		m.observe(t.Context(), e)
@@ -47,7 +49,7 @@ func TestAlertRulesUseTheNamesThatPrometheusGets(t *testing.T) {
 	rules, err := os.ReadFile("alerts.yaml")
 	must(err)
 	for _, name := range regexp.MustCompile(`lastcall_\w+`).FindAllString(string(rules), -1) {
-		if !exported[strings.TrimSuffix(name, "_sum")] {
+		if !exported[name] {
 			t.Errorf("%s is not among %v", name, exported)
 		}
 	}

@@ -9,12 +9,14 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
 
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 type metrics struct {
 	duration, lastRequest        metric.Float64Histogram
 	cut, lost, retries, restarts metric.Int64Counter
+	shortDelays                  metric.Int64Counter
 	gauges                       metric.Registration
 }
 
@@ -42,8 +44,13 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 	live := gauge("lastcall.app.live", "", "0 while a liveness check fails.")
 	degraded := gauge("lastcall.app.degraded", "", "1 while an optional part is failing.")
 	healthy := gauge("lastcall.part.healthy", "", "1 while a part, such as a check, is up and healthy.")
+	failed := gauge("lastcall.part.failed", "", "1 once a part has failed and will not be tried again.")
 	leading := gauge("lastcall.lease.leading", "", "1 while this process holds the lease.")
 	inFlight := gauge("lastcall.work.in_flight", "{request}", "Handlers and tasks that are running.")
+	failing := gauge("lastcall.job.failing", "", "1 while a job's last run on this replica, its schedule or its store has failed.")
+	lastRun := gauge("lastcall.job.last_run.timestamp", "s", "When a job's last run began, in Unix time.")
+	succeeded := gauge("lastcall.job.last_run.success", "", "1 if a job's last run succeeded, 0 if it failed.")
+	nextRun := gauge("lastcall.job.next_run.timestamp", "s", "When a job's next run is due, in Unix time.")
 
 	gauges, gaugesErr := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		now := app.Snapshot()
@@ -59,14 +66,26 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 		for _, p := range now.Parts {
 			attrs := metric.WithAttributes(partKey.String(p.Name), attribute.String("lastcall.part.kind", p.Kind))
 			o.ObserveInt64(healthy, oneIf(p.Healthy), attrs)
-			if p.Kind == "lease" {
-				o.ObserveInt64(leading, oneIf(p.Leading), metric.WithAttributes(partKey.String(p.Name)))
-			} else if p.Kind != "resource" && p.Kind != "check" {
+			o.ObserveInt64(failed, oneIf(p.State == lifecycle.StateFailed), attrs)
+			name := metric.WithAttributes(partKey.String(p.Name))
+			if p.Kind == lifecycle.KindLease {
+				o.ObserveInt64(leading, oneIf(p.Leading), name)
+			} else if p.Kind != lifecycle.KindResource && p.Kind != lifecycle.KindCheck {
 				o.ObserveInt64(inFlight, int64(p.InFlight), attrs)
+			}
+			if p.Kind == lifecycle.KindJob {
+				o.ObserveInt64(failing, oneIf(p.Err != nil), name)
+			}
+			if !p.LastRun.IsZero() {
+				o.ObserveInt64(lastRun, p.LastRun.Unix(), name)
+				o.ObserveInt64(succeeded, oneIf(p.LastRunErr == nil), name)
+			}
+			if !p.NextRun.IsZero() {
+				o.ObserveInt64(nextRun, p.NextRun.Unix(), name)
 			}
 		}
 		return nil
-	}, phase, ready, live, degraded, healthy, leading, inFlight)
+	}, phase, ready, live, degraded, healthy, failed, leading, inFlight, failing, lastRun, succeeded, nextRun)
 	if gauges == nil {
 		gauges = noop.Registration{}
 	}
@@ -76,6 +95,7 @@ func newMetrics(meter metric.Meter, app *lifecycle.App) (*metrics, error) {
 		lastRequest: seconds("lastcall.last_request", "How long after a stop began its last request came."),
 		cut:         counter("lastcall.work.cut", "{request}", "Handlers and tasks that were cut at the deadline."),
 		lost:        counter("lastcall.work.lost", "{request}", "Requests that a stop lost outside any handler."),
+		shortDelays: counter("lastcall.delay.too_short", "{stop}", "Stops in which a balancer still sent requests as the pre-stop delay ended."),
 		retries:     counter("lastcall.part.retries", "{retry}", "Failed starts that were to be tried again."),
 		restarts:    counter("lastcall.part.restarts", "{restart}", "Failures of a worker that was to be run again."),
 	}
@@ -95,6 +115,10 @@ func (m *metrics) observe(ctx context.Context, e lifecycle.Event) {
 		} else {
 			count(m.cut, e.Part, e.Cut)
 			count(m.lost, e.Part, e.Lost)
+		}
+	case lifecycle.Failure:
+		if warning.Message(e.Err) == "pre-stop delay too short" {
+			count(m.shortDelays, e.Part, 1)
 		}
 	case lifecycle.Retrying:
 		count(m.retries, e.Part, 1)
