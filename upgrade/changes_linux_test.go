@@ -153,6 +153,7 @@ func TestStopWhileTheSuccessorRegisters(t *testing.T) {
 
 // The request comes late in the hold, and takes longer than what would be left of the grace period.
 func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
+	testkit.Slow(t)
 	s := newSite(t)
 	s.install("service", release{Name: "old"})
 	s.start(exec.Command("env", "LASTCALL_GRACE_PERIOD=10s", "./service"))

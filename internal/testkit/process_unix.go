@@ -39,7 +39,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		cmd.Stderr = p
 	}
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
-	cmd.SysProcAttr.Setpgid = true
+	cmd.SysProcAttr.Setpgid = !cmd.SysProcAttr.Setsid // A new session is a new group already.
 	Must(t, cmd.Start())
 	go func() {
 		defer close(exited)
