@@ -94,13 +94,13 @@ func (e metricExporter) Export(ctx context.Context, metrics *metricdata.Resource
 // A logExporter counts the records that get through, and redacts its errors, which the SDK prints.
 type logExporter struct {
 	sdklog.Exporter
-	unsent *atomic.Int64
+	sent *atomic.Int64
 }
 
 func (e logExporter) Export(ctx context.Context, records []sdklog.Record) error {
 	err := e.Exporter.Export(ctx, records)
 	if err == nil {
-		e.unsent.Add(-int64(len(records)))
+		e.sent.Add(int64(len(records)))
 	}
 	return redact.Error(err)
 }

@@ -95,12 +95,13 @@ func (s *setup) setUpLogs() {
 
 func (s *setup) logQueues(whose string, batching ...sdklog.BatchProcessorOption) (queues []sdklog.LoggerProviderOption) {
 	for _, exporter := range exporters(s, "LOGS", newLogExporter) {
-		unsent := new(atomic.Int64)
-		queue := logQueue{sdklog.NewBatchProcessor(logExporter{exporter, unsent}, batching...), unsent}
+		queued, sent := new(atomic.Int64), new(atomic.Int64)
+		queue := logQueue{sdklog.NewBatchProcessor(logExporter{exporter, sent}, batching...), queued}
 		queues = append(queues, sdklog.WithProcessor(queue))
 		s.app.OnFlush(func(ctx context.Context) error {
+			due := queued.Load() // A later line, such as the warning of another flush, comes too late to count.
 			err := queue.Shutdown(ctx)
-			if n := unsent.Load(); n > 0 {
+			if n := due - sent.Load(); n > 0 {
 				err = errors.Join(fmt.Errorf("%d of %s lines of log were dropped, or not confirmed by the collector", n, whose), err)
 			}
 			return warning.New("telemetry not exported", err)
@@ -112,10 +113,10 @@ func (s *setup) logQueues(whose string, batching ...sdklog.BatchProcessorOption)
 // A logQueue counts the records that go in, since the SDK drops the overflow in silence.
 type logQueue struct {
 	*sdklog.BatchProcessor
-	unsent *atomic.Int64
+	queued *atomic.Int64
 }
 
 func (q logQueue) OnEmit(ctx context.Context, r *sdklog.Record) error {
-	q.unsent.Add(1)
+	defer q.queued.Add(1)
 	return q.BatchProcessor.OnEmit(ctx, r)
 }
