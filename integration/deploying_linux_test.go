@@ -1,8 +1,8 @@
 package integration
 
 import (
-	"fmt"
 	"cmp"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net"

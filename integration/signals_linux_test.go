@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -8,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // press is the time between two signals that a person sends on purpose.
@@ -47,6 +50,53 @@ func TestSignalsEscalate(t *testing.T) {
 	}
 }
 
+func TestThePlatformIsGuessed(t *testing.T) {
+	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=127.0.0.1", "K_SERVICE=orders", "GITHUB_ACTIONS=", "GITLAB_CI=").start()
+	s.wantText("starting platform=kubernetes platform_limit=30s delay=5s max_delay=11.5s grace=10s max_shutdown=29.5s")
+	s.signal(syscall.SIGTERM)
+	s.awaitReadiness(http.StatusServiceUnavailable)
+	time.Sleep(press)
+	s.signal(syscall.SIGTERM)
+	time.Sleep(press)
+	s.signal(syscall.SIGINT)
+	s.wantExit(0)
+	s.wantText("second signal (interrupt)")
+}
+
+func TestProcessOneIsInAContainer(t *testing.T) {
+	if os.Geteuid() != 0 {
+		unavailable(t, "a namespace of process ids needs root")
+	}
+	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=")
+	cmd := s.command()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+	s.startWith(cmd)
+	s.stop(0)
+	s.wantText("starting platform=docker platform_limit=10s")
+}
+
+func TestSIGHUPStopsOnlyAProcessWhoseTerminalHasGone(t *testing.T) {
+	window, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	must(t, err)
+	must(t, unix.IoctlSetPointerInt(int(window.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(window.Fd()), unix.TIOCGPTN)
+	must(t, err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	must(t, err)
+	defer func() { _, _ = terminal.Close(), window.Close() }()
+
+	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=127.0.0.1")
+	cmd := s.command()
+	cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	s.startWith(cmd)
+	s.wantText("starting platform=none") // A shell in a pod is no deployment.
+	s.signal(syscall.SIGHUP)
+	s.awaitText("serving on after SIGHUP")
+	must(t, window.Close())
+	s.wantExit(0)
+	s.wantText(`cause="signal: hangup"`, "POOL_CLOSED")
+}
+
 func TestSignalDuringStart(t *testing.T) {
 	p := launch(t, newService(t, fixture, "POOL_FAULT=slow-open", "PRE_STOP_DELAY=1h").command())
 	p.awaitText("starting")
@@ -57,7 +107,8 @@ func TestSignalDuringStart(t *testing.T) {
 func TestBadSettingIsRefused(t *testing.T) {
 	p := launch(t, newService(t, orders, "LASTCALL_GRACE_PERIOD=15").command())
 	p.wantExit(1)
-	if p.wantText("LASTCALL_GRACE_PERIOD", "such as 15s"); strings.Contains(p.printed(), "listening") {
+	p.wantText("LASTCALL_GRACE_PERIOD", "such as 15s")
+	if strings.Contains(p.printed(), "listening") {
 		t.Error("a port was bound")
 	}
 }
