@@ -143,6 +143,12 @@ func (j *journal) report() *Report {
 	return &r
 }
 
+func (j *journal) failuresSince(count int) []Failure {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.record.Failures[count:])
+}
+
 // A step is a [Step] that has begun.
 type step struct {
 	StepBegan
@@ -181,7 +187,7 @@ func (s *step) end(result Step) {
 	}
 	result.Name, result.Phase, result.Part, result.Start, result.End = s.Name, s.Phase, s.Part, s.Start, time.Now()
 	if s.Part == "" && !s.Phase.recurs() {
-		result.Err = joinFatal(j.report().Failures[s.failuresBefore:])
+		result.Err = joinFatal(j.failuresSince(s.failuresBefore))
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -210,6 +216,7 @@ func (j *journal) startDelivery(parts int, warn func(error)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.backlog = 16 * parts
+	j.record.Steps = slices.Grow(j.record.Steps, parts+1) // The start has a step for each.
 	for i, o := range j.observers {
 		go j.deliver(i, o, warn)
 	}
@@ -230,24 +237,36 @@ func (j *journal) next(i int) (e Event, closed bool) {
 	return e, in.closed
 }
 
+// deliver gives the observer its events on one goroutine, and on a new one after each failure,
+// since that may have been a panic.
 func (j *journal) deliver(i int, o *observer, warn func(error)) {
 	defer close(o.done)
+	var last Event
+	observeUntilFailure := func(ctx context.Context) error {
+		for !o.expired.Fired() {
+			e, closed := j.next(i)
+			if e == nil && closed {
+				break
+			}
+			if e == nil {
+				<-o.wake
+				continue
+			}
+			last = e
+			if err := o.observe(ctx, redacted(e)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	for warned := false; ; {
-		e, closed := j.next(i)
-		if e == nil && closed {
+		err := call.Start(o.expired, nil, observeUntilFailure).Wait()
+		if err == nil || o.expired.Fired() {
 			return
 		}
-		if e == nil {
-			<-o.wake
-			continue
-		}
-		err := call.Start(o.expired, nil, func(ctx context.Context) error { return o.observe(ctx, redacted(e)) }).Wait()
-		if o.expired.Fired() {
-			return
-		}
-		if _, final := e.(*Report); err != nil && final {
+		if _, final := last.(*Report); final {
 			j.fail(Failure{Phase: PhaseFlush, Err: err})
-		} else if err != nil && !warned {
+		} else if !warned {
 			warned = true
 			warn(warning.New("observer failed", fmt.Errorf("observer: %w", err)))
 		}

@@ -283,7 +283,9 @@ func (l *logger) stepBegan(e StepBegan) {
 }
 
 func (l *logger) stepEnded(e Step) {
-	l.line(slog.LevelDebug, "step ended", slog.String("step", e.Name), duration("took", e.End.Sub(e.Start)))
+	if len(l.extra) > 0 || l.destination().Enabled(context.Background(), slog.LevelDebug) {
+		l.line(slog.LevelDebug, "step ended", slog.String("step", e.Name), duration("took", e.End.Sub(e.Start)))
+	}
 	switch {
 	case e.Phase == PhaseStartup && e.Part == "":
 		l.trace.Store(nil)

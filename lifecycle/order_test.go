@@ -184,3 +184,17 @@ func TestCauseInDoIsTheCutWhoeverEndsItsContext(t *testing.T) {
 		r.wantNoted("cause", "cause: "+ErrCut.Error())
 	})
 }
+
+// Each link of the chain could otherwise spend its shortest turn while the cut waited.
+func TestACutThatIsDueGoesBeforeFurtherTurns(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.server(&fakeServer{name: "stuck", drain: works(time.Hour)})
+		var after PartOption
+		for i := range 10 {
+			after = After(r.server(&fakeServer{name: fmt.Sprint("link ", i), drain: takes(15 * time.Millisecond)}, after))
+		}
+		r.mustStart()
+		r.Shutdown()
+		r.wantAt("cut stuck", 30*time.Millisecond)
+	}, GracePeriod(0))
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
@@ -143,22 +142,7 @@ func (p *part) start(base context.Context, deadline time.Time, notify func()) (t
 	abort := latch.New()
 	defer context.AfterFunc(p.health.stopping, func() { abort.Fire(ErrStopping) })()
 
-	// The limit is judged before the start ends, or the part would look healthy between its
-	// last attempt and its death.
-	var judge sync.WaitGroup
-	returned := latch.New()
-	judge.Go(func() {
-		if p.startsInBackground() {
-			if latch.ClosedBefore(p.troubled.Done(), returned.Done()) {
-				notify()
-			}
-		} else if latch.Sleep(returned, time.Until(deadline)) && !p.health.stopping.Fired() {
-			err := p.timedOut(p.condition().trouble)
-			abort.Fire(err)
-			p.die(PhaseStartup, err)
-			notify()
-		}
-	})
+	stopWatching := p.watchStart(deadline, abort, notify)
 	var attempts int
 	var cancelled bool
 	interrupted, err := call.Retry(abort, func() (progress bool, err error) {
@@ -175,8 +159,9 @@ func (p *part) start(base context.Context, deadline time.Time, notify func()) (t
 		}
 		return again
 	})
-	returned.Fire(nil)
-	judge.Wait()
+	// The limit is judged before the start ends, or the part would look healthy between its
+	// last attempt and its death.
+	stopWatching()
 
 	if interrupted {
 		err = context.Canceled
@@ -185,6 +170,34 @@ func (p *part) start(base context.Context, deadline time.Time, notify func()) (t
 	}
 	// A failure that came before the stop is no less one, unless another attempt would have followed.
 	return p.finishStart(err, cancelled || abort.Fired() && p.mayRetry(err))
+}
+
+// watchStart kills the part at the deadline or, if it starts in the background, lets the starter
+// go on without it from its first setback. The function that it returns waits for either to be done.
+func (p *part) watchStart(deadline time.Time, abort latch.Latch, notify func()) (stop func()) {
+	var callOff func() bool
+	done := make(chan struct{})
+	if p.startsInBackground() {
+		callOff = context.AfterFunc(p.troubled, func() {
+			defer close(done)
+			notify()
+		})
+	} else {
+		callOff = time.AfterFunc(max(time.Until(deadline), 1), func() {
+			defer close(done)
+			if !p.health.stopping.Fired() {
+				err := p.timedOut(p.condition().trouble)
+				abort.Fire(err)
+				p.die(PhaseStartup, err)
+				notify()
+			}
+		}).Stop
+	}
+	return func() {
+		if !callOff() {
+			<-done
+		}
+	}
 }
 
 func (p *part) mayRetry(err error) bool {
