@@ -4,7 +4,7 @@
 //	go run ./integration/bench [-run REGEXP] [flags]
 //
 // It runs on Linux. The measure named far makes a private network, which needs root.
-// The others use loopback.
+// The others use loopback. The measure named instructions needs valgrind, and the one named wrk needs wrk.
 package main
 
 import (
@@ -23,16 +23,18 @@ import (
 )
 
 type settings struct {
-	pairs, stops, farStops, rounds, upgrades int
-	sizes                                    []int
-	protocols                                []rig.Protocol
-	roundTrips                               []time.Duration
+	pairs, wrkPairs, stops, farStops, rounds, upgrades int
+	sizes                                              []int
+	protocols                                          []rig.Protocol
+	roundTrips                                         []time.Duration
 }
 
 var measures = []struct {
 	name string
 	run  func(settings)
 }{
+	{"instructions", instructions},
+	{"wrk", wrkThroughput},
 	{"throughput-empty", emptyThroughput},
 	{"throughput-json", jsonThroughput},
 	{"throughput-otel", otelThroughput},
@@ -52,11 +54,12 @@ func main() {
 	var s settings
 	only := flag.String("run", "", "run only the measures whose names match this regular expression")
 	flag.IntVar(&s.pairs, "pairs", 200, "pairs of runs for throughput")
+	flag.IntVar(&s.wrkPairs, "wrk-pairs", 40, "pairs of runs for wrk")
 	flag.IntVar(&s.stops, "stops", 200, "stops under load for each protocol, for loss")
 	flag.IntVar(&s.farStops, "far-stops", 5, "stops for each round trip and kind of client, for far")
 	listVar(&s.roundTrips, "round-trips", "0s,20ms,100ms,300ms,600ms", "round trips for far", time.ParseDuration)
 	listVar(&s.sizes, "sizes", "1000,10000", "numbers of connections, streams and parts", parseSize)
-	listVar(&s.protocols, "protocols", "HTTP/1.1,HTTP/2,gRPC", "protocols for throughput, connections and streams", parseProtocol)
+	listVar(&s.protocols, "protocols", "HTTP/1.1,HTTP/2,gRPC", "protocols for instructions, throughput, connections and streams", parseProtocol)
 	flag.IntVar(&s.rounds, "rounds", 3, "stops at each size, for connections and streams")
 	flag.IntVar(&s.upgrades, "upgrades", 1000, "upgrades under load")
 
@@ -79,7 +82,7 @@ func main() {
 
 func measure(only string, s settings) {
 	match, err := regexp.Compile(only)
-	if err != nil || min(s.pairs, s.stops, s.farStops, s.rounds, s.upgrades) < 1 || slices.Min(s.roundTrips) < 0 {
+	if err != nil || min(s.pairs, s.wrkPairs, s.stops, s.farStops, s.rounds, s.upgrades) < 1 || slices.Min(s.roundTrips) < 0 {
 		log.Fatal("want a regular expression for -run, counts above zero, and no negative round trip")
 	}
 	for _, m := range measures {

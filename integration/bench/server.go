@@ -128,6 +128,8 @@ func answer(at addresses, handOver func()) {
 	check(out.Encode(at))
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
 		switch in.Text() {
+		case "exit":
+			os.Exit(0)
 		case "hand over":
 			handOver()
 		case "collect":

@@ -67,6 +67,13 @@ func (b *bench) connect() (client net.Conn, server *Conn) {
 	return client, server
 }
 
+// second returns another drain in the same part, whose sweeps are left to the test.
+func (b *bench) second() *running {
+	d := newRunning(b.ctx, Service{}, &socket{Socket: sockets.Socket{Listener: b.port.Unwrap()}}, new(Config))
+	d.table.sweeper.start = func() {}
+	return d
+}
+
 func (b *bench) inFlight() int { return b.Snapshot().Parts[0].InFlight }
 
 func TestAdmissionWaitsForAnAcceptInProgress(t *testing.T) {
@@ -109,8 +116,7 @@ func (c hookedConn) Close() error { c.onClose(); return nil }
 
 func TestNoGracefulStopIfAConnectionCameDuringTheSweep(t *testing.T) {
 	b := newBench(t)
-	d := newRunning(b.ctx, Service{}, &socket{Socket: sockets.Socket{Listener: b.port.Unwrap()}}, new(Config))
-	d.table.sweeper.start = func() {}
+	d := b.second()
 	d.stopGracefully = func() { t.Error("GracefulStop would have closed the new connection") }
 	d.admitted.fire()
 	// The sweep closes the first connection, and the second comes at that moment.
