@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // Announce adds an entry in a registry such as Consul or etcd. Register is called once the
@@ -74,7 +75,7 @@ func (a *announcement) live(host *Host) {
 	}
 	// A heartbeat that was started with Go can be waited for, so that none lands after the withdrawal.
 	if !latch.ClosedWithin(renewing.idle.Done(), time.Until(deadline)/2) {
-		host.warn(errors.New("work that register started is still running, and may list the instance again"))
+		host.warn(warning.New("heartbeat outlives its announcement", errors.New("work that register started is still running, and may list the instance again")))
 	}
 	if owned && (a.current != nil || a.handover.confirm != nil) {
 		step, g := p.begin(PhaseWithdraw), p.guard(PhaseWithdraw, time.Until(deadline))
@@ -86,7 +87,11 @@ func (a *announcement) live(host *Host) {
 // keepRegistered registers the entry, and does so again when that is due, until renewing ends.
 func (a *announcement) keepRegistered(host *Host, renewing *term) {
 	p := a.part
-	if !p.health.await(renewing.over, p.health.prepared) {
+	milestone := p.health.wasReady
+	if a.handover.confirm != nil { // A successor is ready only once it has registered.
+		milestone = p.health.prepared
+	}
+	if !p.health.await(renewing.over, milestone) {
 		return
 	}
 	for !p.health.stopping.Fired() {
@@ -105,7 +110,7 @@ func (a *announcement) keepRegistered(host *Host, renewing *term) {
 			Fail(host.life, err)
 			return
 		case call.Crashed(err):
-			host.warn(err)
+			host.warn(warning.New("register panicked", err))
 		case !errors.Is(err, context.Canceled):
 			p.journal.remark(p.name, err)
 		}
@@ -158,7 +163,7 @@ func (a *announcement) registerOnce(host *Host, renewing *term) error {
 		return o.err
 	}
 	if o.late {
-		host.warn(errors.New("registered after its limit, so the context that it was given has ended"))
+		host.warn(warning.New("registered late", errors.New("registered after its limit, so the context that it was given has ended")))
 	}
 	if a.current != nil {
 		a.current.spend(context.Canceled)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/warning"
 )
 
 // Check adds a health check, as a part of its own. It runs in the background from
@@ -67,7 +68,7 @@ func (s *streak) add(err error) {
 	p := s.part
 	if p.health.stopping.Fired() { // An error may now be only an echo of the stop.
 		if call.Crashed(err) && p.traits.unproven {
-			p.health.warn(p.name, err)
+			p.health.warn(p.name, warning.New("check panicked", err))
 		}
 		return
 	}

@@ -59,6 +59,7 @@ func (c *coordinator) close(abandoned map[*part]bool, spare time.Duration) {
 	}
 	defer c.beginPhase(StepBegan{Phase: PhaseClose, Limit: c.plan.Close + spare})(Step{})
 	deadline := time.Now().Add(c.plan.Close)
+	awaitReleases(c.graph.parts, c.plan.Close/2)
 	order := slices.DeleteFunc(closingOrder(c.graph.parts), func(p *part) bool { return abandoned[p] })
 	closers := 0
 	for _, p := range order {

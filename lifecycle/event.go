@@ -95,8 +95,8 @@ type Waiting struct {
 	For   Work
 }
 
-// Retrying says that a part's start, an announcement or a bid for a lease has failed and
-// will be tried again: see [Retry].
+// Retrying says that something has failed and will be tried again: a start under [Retry], an
+// announcement, a bid for a lease, a job's schedule or store, or a run under [Remember].
 type Retrying struct {
 	Part    string
 	Err     error

@@ -26,6 +26,7 @@ type health struct {
 	journal *journal
 
 	prepared latch.Latch // It fires when the required parts are first healthy. A successor still needs the old process's permission.
+	wasFit   latch.Latch // It fires when the app is first ready, or would be if it held its leases.
 	wasReady latch.Latch // It fires when the app is first ready.
 	running  latch.Latch // It fires when the startup phase has ended well.
 	stopping latch.Latch // It fires when the shutdown begins.
@@ -38,6 +39,7 @@ type health struct {
 	appState
 	ready                       bool
 	blocking, degrading, wedged int           // These count the parts that have a problem, by its effect.
+	passive                     int           // This counts the leases that readiness needs and this process does not hold.
 	changed                     chan struct{} // It is nil while nobody watches.
 }
 
@@ -61,7 +63,8 @@ func (s appState) serving() bool { return s.replaced() || s.hadTraffic() && s.re
 func newHealth(j *journal) *health {
 	h := &health{
 		journal: j, appState: appState{phase: PhaseStartup},
-		prepared: latch.New(), wasReady: latch.New(), running: latch.New(), stopping: latch.New(), hurried: latch.New(),
+		prepared: latch.New(), wasFit: latch.New(), wasReady: latch.New(),
+		running: latch.New(), stopping: latch.New(), hurried: latch.New(),
 	}
 	h.holdOver = latch.Under(h.hurried)
 	return h
@@ -129,11 +132,14 @@ func (h *health) update(p *part, change func(*condition)) {
 	}
 	if flipped || c.state != before.state || c.finished != before.finished || c.leading != before.leading ||
 		(c.failure == nil) != (before.failure == nil) || (c.pushed == nil) != (before.pushed == nil) {
-		h.refreshLocked(&partError{p.name, problem})
+		h.refreshLocked(&partError{p.name, cmp.Or(problem, ErrStandby)})
 	}
 }
 
 func (h *health) countLocked(p *part, c *condition, by int) {
+	if p.readyWhileLeading && !c.leading {
+		h.passive += by
+	}
 	switch {
 	case c.problem() == nil, c.unchecked() && p.optional:
 	case p.optional || p.traits.spared && c.failure == nil && c.pushed == nil:
@@ -152,7 +158,8 @@ func (h *health) refreshLocked(cause error) {
 	if h.started && h.blocking == 0 {
 		h.prepared.Fire(nil)
 	}
-	switch ready := h.replaced() || h.serving() && h.blocking == 0; {
+	fit := h.serving() && h.blocking == 0
+	switch ready := h.replaced() || fit && h.passive == 0; {
 	case ready && !h.ready:
 		h.ready = true
 		h.journal.emit(HealthChanged{Healthy: true})
@@ -160,6 +167,9 @@ func (h *health) refreshLocked(cause error) {
 	case !ready && h.ready:
 		h.ready = false
 		h.journal.emit(HealthChanged{Err: cause})
+	}
+	if fit {
+		h.wasFit.Fire(nil)
 	}
 	if h.changed != nil {
 		close(h.changed)
@@ -181,7 +191,8 @@ func (e *partError) Unwrap() error { return e.err }
 // journal ahead of the shutdown's own. Otherwise it ends the hold that follows an upgrade.
 func (h *health) stop(reason string, cause error, events ...Event) (first bool) {
 	h.set(func(s *appState) {
-		if first = s.reason == ""; !first {
+		first = s.reason == ""
+		if !first {
 			h.holdOver.Fire(nil)
 			return
 		}
@@ -220,6 +231,25 @@ func (h *health) nextChange() <-chan struct{} {
 		h.changed = make(chan struct{})
 	}
 	return h.changed
+}
+
+// awaitFitness waits until every required part is healthy or, if fit is false, until one is not.
+// It reports false if ctx ends first.
+func (h *health) awaitFitness(ctx context.Context, fit bool) bool {
+	for ctx.Err() == nil {
+		changed := h.nextChange()
+		if h.requiredAreHealthy() == fit {
+			return true
+		}
+		latch.ClosedBefore(changed, ctx.Done())
+	}
+	return false
+}
+
+func (h *health) requiredAreHealthy() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.blocking == 0
 }
 
 func (h *health) snapshot() Snapshot {

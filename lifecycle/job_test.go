@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+	_ "time/tzdata" // One test needs a zone with daylight saving.
 )
 
 func TestRunTimeout(t *testing.T) {
@@ -72,12 +74,131 @@ func TestScheduleSkipsWhatItMissedAndFinishes(t *testing.T) {
 	})
 }
 
-func TestScheduleThatStandsStillIsAFailure(t *testing.T) {
+// hourly runs on the hour.
+var hourly = scheduleFunc(func(after time.Time) time.Time { return after.Truncate(time.Hour).Add(time.Hour) })
+
+func TestRestartsCannotStarveSkipFirstRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, func(app *App, run action, opts ...PartOption) {
+			app.Every("job", day, run, append(opts, SkipFirstRun())...)
+		})
+		time.Sleep(time.Hour)
+		for range 5 {
+			app := f.start()
+			time.Sleep(10 * time.Hour)
+			app.Shutdown()
+		}
+		f.wantRuns(day, 2*day)
+	})
+}
+
+func TestFaultyScheduleIsAWarningAndIsAskedAgain(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault    func(after time.Time) time.Time // The schedule does this for the first half hour.
+		degrades bool
+		says     string
+	}{
+		"stands still": {func(after time.Time) time.Time { return after }, true, "is not after"},
+		"goes back":    {func(after time.Time) time.Time { return after.Add(-time.Hour) }, true, "is not after"},
+		"panics":       {func(time.Time) time.Time { panic(errBoom) }, true, "Schedule: panic: boom"},
+		"is slow":      {func(after time.Time) time.Time { time.Sleep(time.Second); return hourly(after) }, false, "Schedule: abandoned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				r.OnSchedule("job", scheduleFunc(func(after time.Time) time.Time {
+					if time.Since(r.epoch) < 30*time.Minute {
+						return test.fault(after)
+					}
+					return hourly(after)
+				}), r.runs(succeed))
+				r.mustStart()
+				time.Sleep(time.Minute)
+				r.wantHealth(true, test.degrades)
+				time.Sleep(time.Hour)
+				r.wantHealth(true, false)
+				r.wantAt("run 1", time.Hour)
+				report := r.Shutdown()
+				if report.ExitCode() != 0 || len(report.Failures) != 1 {
+					t.Errorf("want one warning:\n%v", report)
+				}
+				wantText(t, report.String(), test.says)
+			})
+		})
+	}
+}
+
+// On the day that the clocks go forward, time.Date takes 02:30 to be 01:30. This schedule then
+// gives its argument, or an earlier time, until it is 03:00.
+func TestHandWrittenScheduleSurvivesDaylightSaving(t *testing.T) {
+	york, err := time.LoadLocation("America/New_York")
+	if err != nil {
+		t.Fatal(err)
+	}
+	nightly := scheduleFunc(func(after time.Time) time.Time {
+		after = after.In(york)
+		year, month, date := after.Date()
+		if after.Hour()*60+after.Minute() >= 150 {
+			date++
+		}
+		return time.Date(year, month, date, 2, 30, 0, 0, york)
+	})
+	for _, opt := range []PartOption{{}, Remember(new(fakeStore))} {
+		bubble(t, func(t *testing.T, r *rig) {
+			time.Sleep(time.Until(time.Date(2000, time.April, 1, 12, 0, 0, 0, york)))
+			r.OnSchedule("job", nightly, func(context.Context) error {
+				r.note(time.Now().In(york).Format("ran Jan 2 15:04"))
+				return nil
+			}, opt)
+			r.mustStart()
+			time.Sleep(2 * day)
+			r.wantHealth(true, false)
+			r.wantNoted("ran", "ran Apr 2 01:30", "ran Apr 3 02:30")
+			wantExit(t, r.Shutdown(), 0)
+		})
+	}
+}
+
+func TestJobFollowsAClockThatIsSetBack(t *testing.T) {
+	for name, add := range map[string]func(*rig, action) Part{
+		"schedule":            func(r *rig, f action) Part { return r.OnSchedule("job", hourly, f) },
+		"remembered schedule": func(r *rig, f action) Part { return r.OnSchedule("job", hourly, f, Remember(new(fakeStore))) },
+		"interval":            func(r *rig, f action) Part { return r.Every("job", time.Hour, f, SkipFirstRun()) },
+		"remembered interval": func(r *rig, f action) Part {
+			return r.Every("job", time.Hour, f, SkipFirstRun(), Remember(new(fakeStore)))
+		},
+	} {
+		// A small step must not repeat the run that came just before it.
+		for step, second := range map[time.Duration]time.Duration{day + 30*time.Minute: 90 * time.Minute, 2 * time.Minute: 122 * time.Minute} {
+			t.Run(fmt.Sprint(name, " ", step), func(t *testing.T) {
+				bubble(t, func(t *testing.T, r *rig) {
+					jobOf(add(r, r.runs(succeed, succeed, succeed))).now = func() time.Time {
+						if time.Since(r.epoch) > time.Hour+time.Second {
+							return time.Now().Add(-step)
+						}
+						return time.Now()
+					}
+					r.mustStart()
+					time.Sleep(second + 61*time.Minute)
+					r.wantAt("run 1", time.Hour)
+					r.wantAt("run 2", second)
+					r.wantAt("run 3", second+time.Hour)
+				})
+			})
+		}
+	}
+}
+
+func TestJobThatHasNoMoreRunsIsHealthy(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.OnSchedule("job", scheduleFunc(func(after time.Time) time.Time { return after }), panicBoom)
-		_ = r.Start(t.Context()) // It may fail before or after Start returns.
-		<-r.Stopping().Done()
-		wantText(t, fmt.Sprint(r.Shutdown().Err()), "is not after")
+		r.OnSchedule("job", scheduleFunc(func(after time.Time) time.Time {
+			if after.Equal(r.epoch) {
+				return hourly(after)
+			}
+			return time.Time{}
+		}), failBoom, Thresholds(1, 1))
+		r.mustStart()
+		time.Sleep(2 * time.Hour)
+		r.wantHealth(true, false)
 	})
 }
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 // A fakeLease notes each call, and then does what its field says. By default it is won at once
@@ -186,4 +188,160 @@ func TestSuccessorBidsOnlyOnceItHasTakenOver(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.wantAt("acquire", time.Second)
 	})
+}
+
+func TestStandbyIsLoggedAtFirstAndAfterALoss(t *testing.T) {
+	log := new(transcript)
+	bubble(t, func(t *testing.T, r *rig) {
+		r.lease(&fakeLease{acquire: inTurn(succeed, works(time.Hour)), keep: works(time.Second)})
+		r.mustStart()
+		time.Sleep(time.Minute)
+		if n := strings.Count(log.String(), "level=INFO msg=standby part=lease"); n != 2 {
+			t.Errorf("%d lines say so:\n%v", n, log)
+		}
+	}, log.option())
+}
+
+func TestWorkThatOutlastsALossStopsTheApp(t *testing.T) {
+	for name, add := range map[string]func(*rig, PartOption){
+		"worker": func(r *rig, held PartOption) { r.Worker("p", r.hang, held, Optional()) },
+		"job":    func(r *rig, held PartOption) { r.Every("p", day, r.hang, held) },
+		"once":   func(r *rig, held PartOption) { r.Once("p", r.hang, held) },
+		"follow-up": func(r *rig, held PartOption) {
+			r.Every("p", day, func(ctx context.Context) error { return Go(ctx, "f", r.hang) }, held)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				add(r, WhileHolding(r.lease(&fakeLease{keep: works(time.Minute)})))
+				r.mustStart()
+				latch.Sleep(r.Stopping(), time.Hour)
+				r.wantNow(time.Minute + 4*time.Second)
+				report := r.Shutdown()
+				wantExit(t, report, 1)
+				wantText(t, wantFailure(t, report, "p", PhaseRun, ErrLeaseLost), "(*rig).hang")
+			}, GracePeriod(4*time.Second))
+		})
+	}
+}
+
+func TestStandbyIsHealthyWhateverItsJobDidAsLeader(t *testing.T) {
+	for name, test := range map[string]struct {
+		run   action
+		opt   PartOption
+		ready bool
+	}{
+		"failed":                {failBoom, PartOption{}, true},
+		"reached its threshold": {failBoom, Thresholds(2, 1), false},
+		"timed out":             {works(time.Hour), RunTimeout(time.Second), true},
+		"lost its store":        {succeed, Remember(&fakeStore{read: failBoom}), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				lease := r.lease(&fakeLease{acquire: inTurn(succeed, works(day)), keep: works(time.Minute)})
+				r.Every("job", 7*time.Second, test.run, test.opt, WhileHolding(lease))
+				r.mustStart()
+				time.Sleep(30 * time.Second)
+				r.wantHealth(test.ready, test.ready)
+				time.Sleep(time.Minute)
+				r.wantHealth(true, false)
+				if s := r.status("job"); s.State != StateStandby || !s.NextRun.IsZero() {
+					t.Errorf("%+v", s)
+				}
+			})
+		})
+	}
+}
+
+func TestReleaseNeverOverlapsKeep(t *testing.T) {
+	for lingers, released := range map[time.Duration]bool{150 * time.Millisecond: true, 1900 * time.Millisecond: true, time.Minute: false} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.lease(&fakeLease{keep: func(ctx context.Context) error {
+				<-ctx.Done()
+				return takes(lingers)(ctx)
+			}})
+			r.mustStart()
+			synctest.Wait()
+			report := r.Shutdown()
+			if released {
+				r.wantAt("release", lingers)
+			} else {
+				wantText(t, wantFailure(t, report, "lease", report.Failures[0].Phase, ErrAbandoned), "time.Sleep")
+				r.wantNoted("release")
+			}
+			if report.ExitCode() != 0 || (len(report.Failures) == 0) != released {
+				t.Errorf("%v", report)
+			}
+		})
+	}
+}
+
+func TestReleaseHasItsTimeAfterALongRun(t *testing.T) {
+	for run, code := range map[time.Duration]int{4900 * time.Millisecond: 0, time.Hour: 1} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.pool("db", succeed, succeed) // The lease does not say that it uses this.
+			lease := r.lease(&fakeLease{release: func(ctx context.Context) error {
+				err := works(1800 * time.Millisecond)(ctx)
+				r.note(fmt.Sprint("closed the lease: ", err))
+				return err
+			}})
+			r.Every("job", day, works(run), WhileHolding(lease))
+			r.mustStart()
+			synctest.Wait()
+			report := r.Shutdown()
+			r.wantNoted("close", "closed the lease: <nil>", "close db")
+			if report.ExitCode() != code || len(report.Failures) != code {
+				t.Errorf("%v", report)
+			}
+		}, GracePeriod(5*time.Second))
+	}
+}
+
+func TestReadinessFollowsLeadership(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := make(sharedLease, 1)
+		start := func() (*rig, Part) {
+			r := &rig{t: t, App: New(Logger(slog.New(slog.DiscardHandler))), epoch: time.Now(), times: make(map[string]time.Duration)}
+			r.Lease("lease", shared, ReadyWhileLeading())
+			r.Announce("entry", r.runs(succeed), succeed)
+			disk := r.pool("disk", succeed, succeed)
+			r.mustStart()
+			synctest.Wait()
+			return r, disk
+		}
+		first, firstDisk := start()
+		second, _ := start()
+		first.wantHealth(true, false)
+		second.wantHealth(false, false)
+		second.wantNoted("run") // A passive replica is not announced.
+		if !second.Snapshot().Live {
+			t.Error("the passive replica is not live")
+		}
+
+		firstDisk.SetHealth(errBoom)
+		second.wantHealth(true, false)
+		second.wantNoted("run", "run 1")
+		second.Shutdown()
+		time.Sleep(time.Minute)
+		if len(shared) > 0 {
+			t.Error("a replica that is unhealthy has taken the lease")
+		}
+		firstDisk.SetHealth(nil)
+		first.wantHealth(true, false)
+		wantExit(t, first.Shutdown(), 0)
+	})
+}
+
+func TestActiveReplicaIsNotReadyOnceItHasLost(t *testing.T) {
+	log := new(transcript)
+	bubble(t, func(t *testing.T, r *rig) {
+		r.lease(&fakeLease{acquire: works(2 * time.Second), keep: works(2 * time.Second)}, ReadyWhileLeading())
+		door.To(r).TakeOver("", succeed) // A successor must take over before it can be ready.
+		r.mustStart()
+		if got := r.readiness(7); got != "--++--+" {
+			t.Errorf("readiness %s", got)
+		}
+		r.Shutdown()
+		wantText(t, log.String(), `msg="not ready" part=lease cause="on standby"`)
+	}, log.option())
 }

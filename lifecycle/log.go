@@ -226,6 +226,8 @@ func (l *logger) event(e Event) {
 			l.line(slog.LevelWarn, "restarting", part(e.Part), millis("in", e.Pause), slog.Any("error", e.Err),
 				slog.Int("attempt", e.Attempt), slog.String("stack", e.Stack))
 		}
+	case Standby:
+		l.line(slog.LevelInfo, "standby", part(e.Part))
 	case LeaseChanged:
 		l.lease(e)
 	case remark:

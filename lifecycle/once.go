@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 // Once adds a function that runs one time, as a migration or a Kubernetes Job does. It is
@@ -22,7 +23,8 @@ func (a *App) Once(name string, run func(context.Context) error, opts ...PartOpt
 	p := a.newPart(name, kindOnce, run != nil, opts)
 	replaceable(p, func(standIn call.Func) { run = standIn })
 	p.serve(newLoop(func(host *Host) {
-		if !p.health.await(context.Background(), p.health.running) {
+		// A caller who has seen the start succeed can count on the call, however soon a stop follows.
+		if !latch.ClosedBefore(p.health.running.Done(), p.health.stopping.Done()) {
 			return
 		}
 		for scope := range host.terms(p.health.stopping) {

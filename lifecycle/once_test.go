@@ -76,3 +76,32 @@ func TestMigrationInOpenOutlastsAStop(t *testing.T) {
 		r.wantAt("close db", 3*time.Second)
 	})
 }
+
+func TestMigrationInOpenIsCutAtTheGracePeriod(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.pool("migrate", func(ctx context.Context) error {
+			defer r.note("ended")
+			return works(time.Hour)(UntilCut(ctx))
+		}, succeed)
+		time.AfterFunc(time.Second, func() { r.Stop(nil) })
+		if err := r.Start(t.Context()); !errors.Is(err, ErrAbandoned) {
+			t.Errorf("Start: %v", err)
+		}
+		time.Sleep(time.Second)
+		r.wantAt("ended", 5*time.Second)
+	}, GracePeriod(4*time.Second))
+}
+
+func TestOnceUnderALeaseDoesNotWaitForACheckThatNeedsIt(t *testing.T) {
+	for _, opt := range []PartOption{{}, ReadyWhileLeading()} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.Once("migrate", r.runs(works(time.Second)), WhileHolding(r.lease(new(fakeLease), opt)))
+			r.Check("schema", failBoom)
+			r.mustStart()
+			time.Sleep(time.Minute)
+			if report := r.Shutdown(); report.Reason != "done" || report.ExitCode() != 0 {
+				t.Errorf("%v", report)
+			}
+		})
+	}
+}

@@ -24,7 +24,10 @@ type policy struct {
 	liveness, skipFirst bool
 	jitter              time.Duration
 
-	lease *lease
+	store JobStore
+
+	lease             *lease
+	readyWhileLeading bool
 }
 
 // partOption returns an option that the table of kinds must allow. If valid is false, the
@@ -123,6 +126,7 @@ func Endless() PartOption { return partOption("Endless", true, "", func(p *part)
 //
 // If the lease is lost, the work's context ends at once with the cause [ErrLeaseLost], and so do
 // those of [UntilCut], [Go] and [Do]. A worker or job begins afresh when the lease is won again.
+// Work that is still running a grace period after the loss stops the app, with exit code 1.
 func WhileHolding(lease Part) PartOption {
 	l := leaseOf(lease)
 	return partOption("WhileHolding", l != nil, "a part that App.Lease returned", func(p *part) {
@@ -134,6 +138,16 @@ func WhileHolding(lease Part) PartOption {
 	})
 }
 
+// ReadyWhileLeading makes the app ready only while it holds the lease, so that a balancer sends
+// its traffic to one active replica. The app bids while it would otherwise be ready, and gives the
+// lease up if a required part becomes unhealthy. A passive replica stays live.
+//
+// A passive replica does not become ready until the active one stops, so a rollout must not wait
+// for that. Readiness only steers traffic: a replica serves whatever still reaches it.
+func ReadyWhileLeading() PartOption {
+	return partOption("ReadyWhileLeading", true, "", func(p *part) { p.readyWhileLeading = true })
+}
+
 // Timing gives one check its own pause between runs and limit on each run, in place
 // of those from [CheckTiming].
 func Timing(interval, timeout time.Duration) PartOption {
@@ -141,8 +155,8 @@ func Timing(interval, timeout time.Duration) PartOption {
 }
 
 // Thresholds makes a check or job unhealthy only after so many failures in a row,
-// and healthy after so many successes in a row. Without it, both are 1 for a
-// check, and a job's failures are only warnings.
+// and healthy after so many successes in a row. Unless the part is [Optional], that takes
+// readiness away. Without it, both are 1, and a failing job only makes the app degraded.
 func Thresholds(failures, successes int) PartOption {
 	return partOption("Thresholds", failures > 0 && successes > 0, "counts above zero", func(p *part) { p.failures, p.successes = failures, successes })
 }
@@ -161,15 +175,16 @@ func Jitter(d time.Duration) PartOption {
 }
 
 // RunTimeout limits each run of a job, or the function of [App.Once]. At the limit the run's
-// context ends and the run has failed. A job is then unhealthy, and the app degraded, until a
-// run ends in time. A run that ignores its context is reported with its stack, and no other
-// begins until it has returned.
+// context ends and the run has failed. A run that ignores its context is reported with its
+// stack, and no other begins until it has returned.
 func RunTimeout(d time.Duration) PartOption {
 	return partOption("RunTimeout", d > 0, "a duration above zero", func(p *part) { p.timeout = d })
 }
 
-// SkipFirstRun makes a job from [App.Every] wait one interval before its first run, so
-// that a deploy does not run it.
+// SkipFirstRun keeps a start from running a job of [App.Every]. The job runs at each multiple of
+// its interval on the wall clock, as [time.Time.Truncate] counts them, so restarts cannot put it
+// off: an hourly job runs on the hour, and a daily one at midnight UTC. With [Remember], the
+// first run ever comes one interval after the first start.
 func SkipFirstRun() PartOption {
 	return partOption("SkipFirstRun", true, "", func(p *part) { p.skipFirst = true })
 }

@@ -74,16 +74,18 @@ type node struct {
 	start, stop, drain, cut, closer behaviour
 	task                            behaviour
 	recovers, signals               bool // it has Retry or Restart, and ReportsReady
+	gatesReadiness                  bool // It is a lease with ReadyWhileLeading.
 	failsFirst                      int  // so many calls of its start or task fail at once
 	part                            Part
 
 	// Guarded by w.mu.
-	calls     map[string]int
-	started   bool
-	active    int // user functions that are running
-	wasCut    bool
-	held      bool // It is a lease that has been acquired and not released.
-	succeeded bool // Its task has returned nil.
+	calls      map[string]int
+	started    bool
+	active     int // user functions that are running
+	consulting int // So many of those are calls of a job's store that need no lease.
+	wasCut     bool
+	held       bool // It is a lease that has been acquired and not released.
+	succeeded  bool // Its task has returned nil.
 }
 
 // A world is one generated case.
@@ -119,14 +121,24 @@ func (n *node) call(ctx context.Context, name string, b behaviour) (err error) {
 		if n.held {
 			w.violate("%s was acquired twice", n.name)
 		}
+	case "record":
+		if !n.succeeded {
+			w.violate("%s was recorded as done without a run that succeeded", n.name)
+		}
 	case "release":
+		if n.active > 1 {
+			w.violate("%s was released beside another of its calls", n.name)
+		}
 		for _, user := range w.nodes {
-			if user.lease == n && user.active > 0 {
+			if user.lease == n && user.active > user.consulting {
 				w.violate("%s was released under %s", n.name, user.name)
 			}
 		}
 		n.held = false
 	case "task", "subscribe":
+		if n.kind == kindJob && n.active > n.consulting+1 {
+			w.violate("two runs of %s overlap", n.name)
+		}
 		if n.lease != nil && !n.lease.held {
 			w.violate("%s ran without %s", n.name, n.lease.name)
 		}
@@ -212,6 +224,37 @@ func (n *node) Keep(ctx context.Context) error {
 	return n.call(ctx, "keep", n.task)
 }
 
+// LastRun finds no run, so each term of a job begins with one.
+func (n *node) LastRun(ctx context.Context, _ string) (time.Time, error) {
+	return time.Time{}, n.consult(ctx, "recall", n.start)
+}
+
+func (n *node) SetLastRun(ctx context.Context, job string, _ time.Time) error {
+	if job != n.name {
+		return n.consult(ctx, "note the first start", n.closer)
+	}
+	return n.call(ctx, "record", n.closer)
+}
+
+// Next gives every other second, or its argument if its behaviour is to fail.
+func (n *node) Next(after time.Time) time.Time {
+	if n.consult(context.Background(), "next", n.stop) != nil {
+		return after
+	}
+	return after.Truncate(2 * time.Second).Add(2 * time.Second)
+}
+
+func (n *node) consult(ctx context.Context, name string, b behaviour) error {
+	count := func(by int) {
+		n.w.mu.Lock()
+		defer n.w.mu.Unlock()
+		n.consulting += by
+	}
+	count(+1)
+	defer count(-1)
+	return n.call(ctx, name, b)
+}
+
 func (n *node) Start(ctx context.Context) error {
 	if err := n.call(ctx, "start", n.start); err != nil {
 		return err
@@ -250,18 +293,21 @@ func (w *world) drawNode(t *rapid.T, name string) {
 		opts = append(opts, Optional())
 	}
 	onEarly := slices.ContainsFunc(w.nodes, func(o *node) bool { return n.stopsBefore(o) && o.kind != kindResource && !o.last })
-	if n.last = n.kind == kindServer && !onEarly && rapid.IntRange(0, 3).Draw(t, "last") == 3; n.last {
+	n.last = n.kind == kindServer && !onEarly && rapid.IntRange(0, 3).Draw(t, "last") == 3
+	if n.last {
 		opts = append(opts, StopLast())
 	}
 	recoveries := map[kind][]PartOption{
 		kindResource: {Retry()}, kindServer: {Retry()}, kindWorker: {Restart(4, time.Minute), RestartForever()},
 		kindAnnouncement: {Retry(), Reannounce(time.Second)}, kindJob: {RunTimeout(time.Second)}, kindOnce: {RunTimeout(time.Second)},
 	}[n.kind]
-	if n.recovers = len(recoveries) > 0 && rapid.Bool().Draw(t, "recovers"); n.recovers {
+	n.recovers = len(recoveries) > 0 && rapid.Bool().Draw(t, "recovers")
+	if n.recovers {
 		n.failsFirst = rapid.SampledFrom([]int{0, 1, 3, 6}).Draw(t, "fails first")
 		opts = append(opts, recoveries[rapid.IntRange(0, len(recoveries)-1).Draw(t, "recovery")])
 	}
-	if n.signals = n.kind == kindWorker && rapid.Bool().Draw(t, "signals"); n.signals {
+	n.signals = n.kind == kindWorker && rapid.Bool().Draw(t, "signals")
+	if n.signals {
 		opts = append(opts, ReportsReady())
 	}
 	task := func(ctx context.Context) error { return n.call(ctx, "task", n.task) }
@@ -274,10 +320,23 @@ func (w *world) drawNode(t *rapid.T, name string) {
 		n.part = w.app.Announce(name, func(ctx context.Context) error { return n.call(ctx, "start", n.start) },
 			func(ctx context.Context) error { return n.call(ctx, "withdraw", n.stop) }, opts...)
 	case kindJob:
-		n.part = w.app.Every(name, 2*time.Second, task, opts...)
+		for _, opt := range []PartOption{Remember(n), Thresholds(2, 1)} {
+			if rapid.Bool().Draw(t, "job option") {
+				opts = append(opts, opt)
+			}
+		}
+		if rapid.Bool().Draw(t, "scheduled") {
+			n.part = w.app.OnSchedule(name, n, task, opts...)
+		} else {
+			n.part = w.app.Every(name, 2*time.Second, task, opts...)
+		}
 	case kindCheck:
 		n.part = w.app.Check(name, task, opts...)
 	case kindLease:
+		n.gatesReadiness = !n.optional && rapid.IntRange(0, 2).Draw(t, "gates readiness") == 2
+		if n.gatesReadiness {
+			opts = append(opts, ReadyWhileLeading())
+		}
 		n.part = w.app.Lease(name, n, opts...)
 	case kindOnce:
 		n.part = w.app.Once(name, task, opts...)
@@ -310,7 +369,10 @@ func (w *world) observe(_ context.Context, e Event) error {
 func (w *world) watchReadiness() {
 	for now := range w.app.Watch(context.Background()) {
 		w.mu.Lock()
-		for _, n := range w.nodes {
+		for i, n := range w.nodes {
+			if now.Ready && n.gatesReadiness && !now.Parts[i].Leading {
+				w.violate("ready without holding %s", n.name)
+			}
 			if now.Ready && !n.optional && !n.started && (n.kind == kindServer || n.kind == kindResource || n.signals && n.lease == nil) {
 				w.violate("ready before %s had started", n.name)
 			}
@@ -359,7 +421,8 @@ func checkPromises(t *rapid.T) {
 			func() { w.app.Shutdown() },
 			func() { part.SetHealth(errBoom); part.SetHealth(nil) },
 			func() { _ = w.app.Reload(context.Background()) },
-		}[rapid.IntRange(0, 4).Draw(t, "what")]
+			func() { _ = w.app.RunNow(context.Background(), part) },
+		}[rapid.IntRange(0, 5).Draw(t, "what")]
 		callers.Go(func() { time.Sleep(at); happen() })
 	}
 	callers.Go(func() { _ = w.app.Start(context.Background()) })
@@ -417,6 +480,9 @@ func (w *world) judge(report *Report) {
 		}
 		if n.kind == kindOnce && !n.succeeded && report.ExitCode() == 0 {
 			w.violate("the exit code is 0, though %s did not succeed", n.name)
+		}
+		if died := n.part.node().condition().failure; n.kind == kindJob && errors.Is(died, errBoom) {
+			w.violate("%s died of a fault that may pass: %v", n.name, died)
 		}
 		if n.held && !slices.ContainsFunc(report.Failures, func(f Failure) bool { return f.Part == n.name }) {
 			w.violate("%s was never released, and nothing says so", n.name)

@@ -298,6 +298,7 @@ func (p *part) abandonStart() (abandoned bool) {
 	if abandoned {
 		p.journal.fail(Failure{Part: p.name, Phase: PhaseStartup, Err: ErrAbandoned, Fatal: !p.optional, Stack: p.journal.stacks.Of(&p.mark)})
 		p.startStep.end(Step{Err: ErrAbandoned})
+		p.host.Load().cut.Fire(ErrCut) // This ends what the start does under UntilCut, such as a migration.
 	}
 	return abandoned
 }

@@ -100,8 +100,7 @@ func TestStartTakesAnAppThatIsDoneAtOnce(t *testing.T) {
 		app := newApp()
 		app.Once("migrate", func(context.Context) error { return nil })
 		lifecycletest.Start(t, app)
-		<-app.Stopping().Done()
-		if report := app.Shutdown(); report.Reason != "done" {
+		if report := app.Shutdown(); report.ExitCode() != 0 {
 			t.Fatal(report)
 		}
 	}
