@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"pgregory.net/rapid"
 )
 
 const day = 24 * time.Hour
@@ -69,14 +69,9 @@ func (l sharedLease) Acquire(ctx context.Context) error {
 func (l sharedLease) Keep(ctx context.Context) error { <-ctx.Done(); return nil }
 func (l sharedLease) Release(context.Context) error  { <-l; return nil }
 
-type reporter interface {
-	Helper()
-	Errorf(format string, args ...any)
-}
-
 // A fleet is the replicas of one service, which has one job under a lease.
 type fleet struct {
-	t     reporter
+	t     *testing.T
 	epoch time.Time
 	lease sharedLease
 	add   func(app *App, run action, opts ...PartOption)
@@ -86,7 +81,7 @@ type fleet struct {
 	runs []time.Duration // These are the beginnings of the runs that succeeded.
 }
 
-func newFleet(t reporter, add func(app *App, run action, opts ...PartOption)) *fleet {
+func newFleet(t *testing.T, add func(app *App, run action, opts ...PartOption)) *fleet {
 	return &fleet{t: t, epoch: time.Now(), lease: make(sharedLease, 1), add: add, work: succeed}
 }
 
@@ -126,13 +121,13 @@ var atThree = scheduleFunc(func(after time.Time) time.Time {
 	return after.Add(-3 * time.Hour).Truncate(day).Add(day + 3*time.Hour)
 })
 
-func dailyFleet(t reporter, store JobStore, more ...PartOption) *fleet {
+func dailyFleet(t *testing.T, store JobStore, more ...PartOption) *fleet {
 	return newFleet(t, func(app *App, run action, opts ...PartOption) {
 		app.Every("job", day, run, append(append(opts, more...), Remember(store))...)
 	})
 }
 
-func scheduledFleet(t reporter, schedule Schedule, store JobStore) *fleet {
+func scheduledFleet(t *testing.T, schedule Schedule, store JobStore) *fleet {
 	return newFleet(t, func(app *App, run action, opts ...PartOption) {
 		app.OnSchedule("job", schedule, run, append(opts, Remember(store))...)
 	})
@@ -337,45 +332,47 @@ func TestFinalErrorOfAStoreKillsTheJob(t *testing.T) {
 // TestEachDueRunIsMadeOnce restarts replicas at generated moments around the hour, while runs
 // fail or are cut and the store has outages.
 func TestEachDueRunIsMadeOnce(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		rapid.SyncTest(t, func(t *rapid.T) {
-			var mu sync.Mutex
-			var downUntil time.Time
-			store := &fakeStore{write: works(time.Second), read: func(context.Context) error {
-				mu.Lock()
-				defer mu.Unlock()
-				if time.Now().Before(downUntil) {
-					return errBoom
-				}
-				return nil
-			}}
-			f := scheduledFleet(t, hourly, store)
-			// A run takes so long, or is so short, that no cut falls between its end and its record.
-			attempt := rapid.SampledFrom([]action{succeed, works(2 * time.Second), works(10 * time.Minute), failBoom})
-			f.work = inTurn(append(rapid.SliceOfN(attempt, 0, 3).Draw(t, "attempts"), succeed)...)
-			replicas := []*App{f.start(), f.start(), f.start()}
-			time.Sleep(2 * time.Second)
-			const hours = 2
-			for hour := range hours {
-				early := rapid.SampledFrom([]time.Duration{3 * time.Second, time.Second, 0, -time.Second}).Draw(t, "early")
-				time.Sleep(time.Until(f.epoch.Add(time.Duration(hour+1)*time.Hour - early)))
-				mu.Lock()
-				downUntil = time.Now().Add(rapid.SampledFrom([]time.Duration{0, 2 * time.Second, 20 * time.Second}).Draw(t, "outage"))
-				mu.Unlock()
-				for _, i := range rapid.SliceOfN(rapid.IntRange(0, 2), 0, 4).Draw(t, "restarts") {
-					replicas[i].Shutdown()
-					time.Sleep(rapid.SampledFrom([]time.Duration{0, 500 * time.Millisecond, 4 * time.Second}).Draw(t, "gap"))
-					replicas[i] = f.start()
-				}
-			}
-			time.Sleep(30 * time.Minute)
-			for _, app := range replicas {
-				app.Shutdown()
-			}
-			for i, began := range f.runs {
-				f.runs[i] = began.Truncate(time.Hour)
-			}
-			f.wantRuns(time.Hour, hours*time.Hour)
+	for seed := range uint64(200) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { checkFleet(t, rand.New(rand.NewPCG(seed, 0))) })
 		})
-	})
+	}
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func checkFleet(t *testing.T, random *rand.Rand) {
+	var downUntil atomic.Int64
+	f := scheduledFleet(t, hourly, &fakeStore{write: works(time.Second), read: func(context.Context) error {
+		if time.Now().UnixNano() < downUntil.Load() {
+			return errBoom
+		}
+		return nil
+	}})
+	var attempts []action
+	for range random.IntN(4) {
+		// Each is so short, or so long, that no cut falls between its end and its record.
+		attempts = append(attempts, oneOf(random, succeed, works(2*time.Second), works(10*time.Minute), failBoom))
+	}
+	f.work = inTurn(append(attempts, succeed)...)
+	replicas := []*App{f.start(), f.start(), f.start()}
+	due := []time.Duration{time.Hour, 2 * time.Hour}
+	for _, at := range due {
+		time.Sleep(time.Until(f.epoch.Add(at + oneOf(random, -3*time.Second, -time.Second, 0, time.Second))))
+		downUntil.Store(time.Now().Add(oneOf(random, 0, 2*time.Second, 20*time.Second)).UnixNano())
+		for range random.IntN(5) {
+			i := random.IntN(len(replicas))
+			replicas[i].Shutdown()
+			time.Sleep(oneOf(random, 0, 500*time.Millisecond, 4*time.Second))
+			replicas[i] = f.start()
+		}
+	}
+	time.Sleep(30 * time.Minute)
+	for _, app := range replicas {
+		app.Shutdown()
+	}
+	for i, began := range f.runs {
+		f.runs[i] = began.Truncate(time.Hour)
+	}
+	f.wantRuns(due...)
 }
