@@ -1,25 +1,20 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
+	"os"
+	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/lastcall/lastcall/internal/check"
-	"github.com/lastcall/lastcall/internal/check/client"
+	"github.com/lastcall/lastcall/internal/platform"
 )
 
 const checkHelp = `Usage: lastcall check [flags] -- PROGRAM [ARG...]
@@ -27,63 +22,70 @@ const checkHelp = `Usage: lastcall check [flags] -- PROGRAM [ARG...]
 Starts the program, loads it, signals it, and says whether it dropped requests.
 Exits 0 for no fault, 1 for a fault, 2 if it could not start, and 3 if it proved nothing.
 
+  lastcall check --http localhost:8080/orders -- ./orders
+
 `
 
-// These bound the load, and how long a check can take.
+// These bound how long a check can take.
 const (
-	maxTargets   = 16
 	maxStops     = 1000
 	maxRoundTrip = 2 * time.Second
 	maxWait      = time.Hour
 )
 
+// platformVariable tells a program that uses the library which platform it is on.
+const platformVariable = "LASTCALL_PLATFORM"
+
 type checkFlags struct {
-	access
-	check.Config
-	http1, http2, grpc                                   []string
-	ready, method, body, grpcMethod, grpcMessage, signal string
-	json                                                 bool
+	*flagSet
+	targetFlags
+	config                  check.Config
+	waived                  list
+	signal, platform, junit string
+	json                    bool
 }
 
-func (f *checkFlags) define(flags *flag.FlagSet) {
-	f.access.define(flags)
-	repeated(flags, &f.http1, "http", "load this `URL` over HTTP/1.1; may be repeated")
-	repeated(flags, &f.http2, "http2", "load this `URL` over HTTP/2; may be repeated")
-	repeated(flags, &f.grpc, "grpc", "load this `ADDR` over gRPC, and watch its health; may be repeated")
-	flags.StringVar(&f.ready, "ready", "", "wait for this `URL` at the start, and time its flip")
-	flags.DurationVar(&f.RoundTrip, "rtt", 40*time.Millisecond, "the round trip `D` that a relay adds")
-	flags.DurationVar(&f.Lag, "lag", 0, "a balancer sends new connections for `D` after the signal")
-	flags.DurationVar(&f.Limit, "limit", 30*time.Second, "kill the program `D` after the signal")
-	flags.DurationVar(&f.StartLimit, "start-limit", 30*time.Second, "give the program `D` to become ready")
-	flags.IntVar(&f.Stops, "stops", 3, "stop the program `N` times")
-	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
-	flags.StringVar(&f.method, "method", http.MethodGet, "the HTTP `METHOD`")
-	flags.StringVar(&f.body, "body", "", "the HTTP body: `TEXT`, or @FILE")
-	flags.StringVar(&f.grpcMethod, "grpc-method", "", "call this unary `SERVICE/METHOD` instead of the health check")
-	flags.StringVar(&f.grpcMessage, "grpc-message", "", "a `FILE` with its request in protobuf's binary form; empty without it")
-	flags.StringVar(&f.signal, "signal", "TERM", "the `SIGNAL` that stops the program")
+func newCheckFlags() *checkFlags {
+	f := &checkFlags{flagSet: newFlagSet("check")}
+	f.define(f.flagSet)
+	f.DurationVar(&f.config.RoundTrip, "rtt", 40*time.Millisecond, "the round trip `D` that a relay adds")
+	f.DurationVar(&f.config.Lag, "lag", 0, "a balancer sends new connections for `D` after the signal")
+	f.DurationVar(&f.config.Limit, "limit", 30*time.Second, "kill the program `D` after the signal")
+	f.DurationVar(&f.config.StartLimit, "start-limit", 30*time.Second, "give the program `D` to become ready")
+	f.IntVar(&f.config.Stops, "stops", 3, "stop the program `N` times")
+	f.StringVar(&f.signal, "signal", "TERM", "the `SIGNAL` that stops the program")
+	f.StringVar(&f.platform, "platform", "", "take the signal, lag and limit of this `PLATFORM`: "+platformNames())
+	f.StringVar(&f.config.Verify, "verify", "", "after each stop, give this shell `COMMAND` the {{$uuid}} of each acknowledged request")
+	f.Var(&f.waived, "waive", "report this `CAUSE` without failing; may be repeated")
+	f.BoolVar(&f.json, "json", false, "print the report as JSON")
+	f.StringVar(&f.junit, "junit", "", "also write the report to this `FILE` as JUnit XML")
+	return f
+}
+
+func platformNames() string {
+	var names []string
+	for _, p := range platform.All() {
+		names = append(names, p.Name)
+	}
+	return strings.Join(names, ", ")
 }
 
 func runCheck(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	var f checkFlags
-	flags := newFlagSet("check")
-	f.define(flags)
-	err := flags.Parse(args)
-	if f.Command = flags.Args(); err == nil {
-		err = cmp.Or(f.checkRanges(), f.resolve())
-	}
+	f := newCheckFlags()
+	err := f.resolve(args)
 	if err == nil {
-		err = f.resolveTargets()
+		err = f.writeJUnit(nil) // This finds a bad path early, and leaves no stale report behind.
 	}
 	if err != nil {
-		return explain(err, flags, checkHelp, exitUsage, stdout, stderr)
+		return f.explain(err, checkHelp, exitUsage, stdout, stderr)
 	}
 
-	progress := newProgress(stderr, f.Stops)
-	if f.Progress = progress.show; f.json && !progress.terminal {
-		f.Progress = func(int, string) {}
+	progress := newProgress(stderr, f.config.Stops)
+	f.config.Progress = progress.show
+	if f.json && !progress.terminal {
+		f.config.Progress = func(int, string) {}
 	}
-	report, err := check.Run(ctx, f.Config)
+	report, err := check.Run(ctx, f.config)
 	progress.end()
 	switch {
 	case err != nil:
@@ -93,101 +95,113 @@ func runCheck(ctx context.Context, args []string, stdout, stderr io.Writer) int 
 		text, _ := json.MarshalIndent(report, "", "  ") // Strings and finite numbers always encode.
 		printTo(stdout, string(text)+"\n")
 	default:
-		printTo(stdout, render(report, "SIG"+f.signal, styleFor(stdout)))
+		printTo(stdout, render(report, signalName(f.config.Signal), styleFor(stdout)))
+	}
+	if err := f.writeJUnit(junit(report)); err != nil {
+		return f.explain(err, checkHelp, exitUsage, stdout, stderr)
 	}
 	return report.ExitCode
 }
 
-func (f *checkFlags) checkRanges() error {
-	f.signal = strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(f.signal)), "SIG")
-	f.method = cmp.Or(strings.ToUpper(strings.TrimSpace(f.method)), http.MethodGet)
-	f.Signal = signalNamed("SIG" + f.signal)
-	switch targets := len(f.http1) + len(f.http2) + len(f.grpc); {
-	case targets == 0 || targets > maxTargets:
-		return fmt.Errorf("want from 1 to %d of --http, --http2 and --grpc, before the program", maxTargets)
-	case len(f.Command) == 0:
-		return errors.New("name the program after --")
-	case f.Stops < 1 || f.Stops > maxStops:
-		return fmt.Errorf("--stops: want from 1 to %d", maxStops)
-	case f.RoundTrip < 0 || f.RoundTrip > maxRoundTrip:
-		return fmt.Errorf("--rtt: want from 0 to %v", maxRoundTrip)
-	case min(f.Limit, f.StartLimit) <= 0 || max(f.Limit, f.StartLimit) > maxWait:
-		return fmt.Errorf("--limit and --start-limit: want more than 0, and at most %v", maxWait)
-	case f.Lag < 0 || f.Lag >= f.Limit:
-		return errors.New("--lag: want 0 or more, and less than --limit")
-	case f.Signal == 0:
-		return errors.New("--signal: want a name such as TERM, INT or QUIT")
-	case !httpguts.ValidHeaderFieldName(f.method): // Both are tokens.
-		return errors.New("--method: want a word such as POST")
+func (f *checkFlags) writeJUnit(text []byte) error {
+	if f.junit == "" {
+		return nil
+	}
+	if err := os.WriteFile(f.junit, text, 0o666); err != nil {
+		return fmt.Errorf("--junit: %w", err)
 	}
 	return nil
 }
 
-func (f *checkFlags) resolveTargets() (err error) {
-	body := []byte(f.body)
-	if path, isFile := strings.CutPrefix(f.body, "@"); isFile {
-		if body, err = readFile(path); err != nil {
-			return fmt.Errorf("--body: %w", err)
-		}
-	}
-	method, message, err := f.call()
+// resolve turns the arguments into the config.
+func (f *checkFlags) resolve(args []string) error {
+	rest, err := f.parse(args)
 	if err != nil {
 		return err
 	}
-	for _, kind := range []struct {
-		flag     string
-		protocol client.Protocol
-		values   []string
-	}{{"--http", client.HTTP1, f.http1}, {"--http2", client.HTTP2, f.http2}, {"--grpc", client.GRPC, f.grpc}} {
-		for _, value := range kind.values {
-			var t check.Target
-			if kind.protocol == client.GRPC {
-				t, err = local(f.rpc(value))
-				t.Path, t.Message = method, message
-			} else {
-				t, err = local(f.web(kind.protocol, value))
-				t.Method, t.Body = f.method, body
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", kind.flag, err)
-			}
-			f.Targets = append(f.Targets, t)
-		}
+	c := &f.config
+	if c.Command, err = f.program(rest); err != nil {
+		return err
 	}
-	if strings.TrimSpace(f.ready) != "" {
-		t, err := local(f.web(client.HTTP1, f.ready))
-		if err != nil {
-			return fmt.Errorf("--ready: %w", err)
-		}
-		f.Ready = &t
+	if c.Targets, c.Ready, err = f.targets(); err != nil {
+		return err
+	}
+	if c.Waived, err = check.ParseCauses(f.waived.String()); err != nil {
+		return fmt.Errorf("--waive: %w", err)
+	}
+	c.Signal = parseSignal(f.signal)
+	if err := f.applyPlatform(); err != nil {
+		return fmt.Errorf("--platform: %w", err)
+	}
+	return checkRanges(c)
+}
+
+// program returns the program and its arguments. It quotes none of them, since one may be half of a header.
+func (f *checkFlags) program(rest []string) ([]string, error) {
+	command, marked := rest, len(rest) > 0 && rest[0] == "--"
+	if marked {
+		command = rest[1:]
+	}
+	if len(command) == 0 {
+		return nil, errors.New("name the program after --")
+	}
+	if m := regexp.MustCompile(`^([A-Za-z_]\w*)=`).FindStringSubmatch(command[0]); m != nil && marked {
+		return nil, fmt.Errorf("only a shell reads %s=VALUE before a program: put it before lastcall, or write -- env %[1]s=VALUE PROGRAM", m[1])
+	}
+	_, missing := exec.LookPath(command[0])
+	switch {
+	case marked && missing != nil && strings.Contains(command[0], " "):
+		return nil, errors.New("the program was not found: write it and its arguments as separate words, with no quotes around them all")
+	case marked:
+		return command, nil
+	case missing != nil || slices.Contains(command, "--"):
+		return nil, errors.New("an argument is neither a flag nor a program: put --http before a URL, quotes around a value with spaces, and -- before the program")
+	}
+	if i := slices.IndexFunc(command, f.isLongFlag); i >= 0 {
+		name, _, _ := strings.Cut(command[i], "=")
+		return nil, fmt.Errorf("%s stands after the program, which would get it: move it before the program or, if it is the program's, put -- before the program", name)
+	}
+	return command, nil
+}
+
+// applyPlatform leaves alone what a flag or the environment has set.
+func (f *checkFlags) applyPlatform() error {
+	if !f.given["platform"] {
+		return nil
+	}
+	p, err := platform.Named(f.platform)
+	if err != nil {
+		return err
+	}
+	if !f.given["signal"] {
+		f.config.Signal = p.Signal
+	}
+	if !f.given["lag"] {
+		f.config.Lag = p.Lag
+	}
+	if !f.given["limit"] {
+		f.config.Limit = p.Limit
+	}
+	if os.Getenv(platformVariable) == "" {
+		f.config.Env = []string{platformVariable + "=" + p.Name}
 	}
 	return nil
 }
 
-// call returns the gRPC method and its request.
-func (f *checkFlags) call() (string, proto.Message, error) {
-	method := "/" + strings.TrimPrefix(cmp.Or(strings.TrimSpace(f.grpcMethod), check.HealthMethod), "/")
-	if !regexp.MustCompile(`^/[\w.]+/\w+$`).MatchString(method) {
-		return "", nil, errors.New("--grpc-method: want a name such as orders.v1.Orders/Get")
+func checkRanges(c *check.Config) error {
+	switch {
+	case c.Stops < 1 || c.Stops > maxStops:
+		return fmt.Errorf("--stops: want from 1 to %d", maxStops)
+	case c.RoundTrip < 0 || c.RoundTrip > maxRoundTrip:
+		return fmt.Errorf("--rtt: want from 0 to %v", maxRoundTrip)
+	case min(c.Limit, c.StartLimit) <= 0 || max(c.Limit, c.StartLimit) > maxWait:
+		return fmt.Errorf("--limit and --start-limit: want more than 0, and at most %v", maxWait)
+	case c.Lag < 0 || c.Lag >= c.Limit:
+		return fmt.Errorf("--lag: want 0 or more, and less than --limit, but they are %v and %v", c.Lag, c.Limit)
+	case c.Signal == 0:
+		return errors.New("--signal: want a name such as TERM, INT or QUIT, or its number")
+	case c.Verify != "" && !slices.ContainsFunc(c.Targets, func(t *check.Target) bool { return t.Unique }):
+		return errors.New("--verify: put {{$uuid}} in a request, so that the command can tell which were acknowledged")
 	}
-	message := new(emptypb.Empty) // It keeps the fields that it does not know, and sends them on.
-	if path := strings.TrimSpace(f.grpcMessage); path != "" {
-		data, err := readFile(path)
-		if err == nil {
-			err = proto.Unmarshal(data, message)
-		}
-		if err != nil {
-			return "", nil, fmt.Errorf("--grpc-message: %w", err)
-		}
-	}
-	return method, message, nil
-}
-
-// local refuses a target that is not on this machine.
-func local(t check.Target, err error) (check.Target, error) {
-	if err == nil {
-		host, _, _ := net.SplitHostPort(t.Addr) // It was joined a moment ago.
-		_, err = check.LocalAddresses(host)
-	}
-	return t, err
+	return nil
 }

@@ -9,12 +9,10 @@ package main
 
 import (
 	"context"
-	"errors"
-	"flag"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 )
 
@@ -22,8 +20,9 @@ const usage = `Usage:
   lastcall check [flags] -- PROGRAM [ARG...]   does it drop requests when it stops?
   lastcall probe [flags] URL                   exit 0 if it is healthy, and 1 if not
   lastcall probe [flags] --grpc ADDR
+  lastcall --version
 
-Add --help to either for its flags.
+Add --help to a command for its flags.
 `
 
 const (
@@ -47,6 +46,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return runCheck(ctx, args[1:], stdout, stderr)
 		case "probe":
 			return runProbe(ctx, args[1:], stdout, stderr)
+		case "version", "-version", "--version":
+			return printVersion(stdout)
 		case "help", "-h", "-help", "--help":
 			printTo(stdout, usage)
 			return 0
@@ -59,25 +60,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 // printTo ignores a failed write, since there is nowhere left to report it.
 func printTo(w io.Writer, text string) { _, _ = io.WriteString(w, text) }
 
-func newFlagSet(name string) *flag.FlagSet {
-	flags := flag.NewFlagSet(name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	return flags
-}
-
-// explain prints the help if that is what err asks for, and otherwise err. It returns the exit code.
-func explain(err error, flags *flag.FlagSet, help string, code int, stdout, stderr io.Writer) int {
-	if !errors.Is(err, flag.ErrHelp) {
-		printTo(stderr, fmt.Sprintf("lastcall %s: %v\nSee: lastcall %[1]s --help\n", flags.Name(), err))
-		return code
+func printVersion(w io.Writer) (code int) {
+	version := "(unknown)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version + " " + info.GoVersion
 	}
-	printTo(stdout, help)
-	flags.VisitAll(func(f *flag.Flag) {
-		value, meaning := flag.UnquoteUsage(f)
-		if f.DefValue != "" && f.DefValue != "false" {
-			meaning += " (default " + f.DefValue + ")"
-		}
-		printTo(stdout, fmt.Sprintf("  %-22s %s\n", "--"+f.Name+" "+value, meaning))
-	})
+	printTo(w, "lastcall "+version+"\n")
 	return 0
 }

@@ -18,11 +18,7 @@ func render(r *check.Report, signal string, s style) string {
 		sections = append(sections, table(r.Targets, s), timeline(r.Stops, signal, s))
 	}
 	for _, f := range r.Findings {
-		count := fmt.Sprintf("%d of %s", f.Stops, plural(len(r.Stops), "stop"))
-		if f.Requests > 0 {
-			count = plural(f.Requests, "request") + ", in " + count
-		}
-		sections = append(sections, s.bad(f.Summary)+": "+count+"\n"+wrap(f.Cure, "  "))
+		sections = append(sections, finding(f, len(r.Stops), s))
 	}
 	for _, note := range r.Notes {
 		sections = append(sections, wrap("Note: "+note, ""))
@@ -33,11 +29,35 @@ func render(r *check.Report, signal string, s style) string {
 	return strings.Join(append(sections, verdict(r, s)), "\n")
 }
 
+func finding(f check.Finding, stops int, s style) string {
+	heading := s.bad(f.Summary)
+	if f.Waived {
+		heading = s.bold("Waived: " + f.Summary)
+	}
+	return fmt.Sprintf("%s (%s): %s\n", heading, f.Cause, extent(f, stops)) + evidence(f, "  ")
+}
+
+func extent(f check.Finding, stops int) string {
+	text := fmt.Sprintf("%d of %s", f.Stops, plural(stops, "stop"))
+	if f.Requests > 0 {
+		return plural(f.Requests, "request") + ", in " + text
+	}
+	return text
+}
+
+// evidence returns a finding's targets, its sample and its cure.
+func evidence(f check.Finding, indent string) (text string) {
+	for _, target := range f.Targets {
+		text += indent + "Target: " + target + "\n"
+	}
+	return text + indent + "Sample: " + f.Sample + "\n" + wrap(f.Cure, indent)
+}
+
 func table(targets []check.TargetReport, s style) string {
 	const heading = "After the signal"
 	width := len(heading)
 	for _, t := range targets {
-		width = max(width, len(t.Name)+len("  HTTP/1.1  "))
+		width = max(width, len(t.Request())+len("  HTTP/1.1  "))
 	}
 	text := s.bold(fmt.Sprintf("%-*s  answered  refused   lost", width, heading)) + "\n"
 	for _, t := range targets {
@@ -45,7 +65,10 @@ func table(targets []check.TargetReport, s style) string {
 		if t.Lost > 0 {
 			lost = s.bad(lost)
 		}
-		text += fmt.Sprintf("%-*s  %8d %8d %s\n", width, fmt.Sprintf("  %-8s  %s", t.Protocol, t.Name), t.Answered, t.Refused, lost)
+		text += fmt.Sprintf("%-*s  %8d %8d %s\n", width, fmt.Sprintf("  %-8s  %s", t.Protocol, t.Request()), t.Answered, t.Refused, lost)
+		if n := t.Streams; n != nil {
+			text += fmt.Sprintf("            streams: %d ended cleanly, %d cut, %d held the exit\n", n.Ended, n.Cut, n.Held)
+		}
 	}
 	return text
 }
@@ -59,13 +82,24 @@ func timeline(stops []check.Stop, signal string, s style) string {
 	}
 	stop := stops[n]
 	events := slices.DeleteFunc([]event{
-		{new(0.0), signal}, {stop.NotReady, "not ready"}, {stop.PortClosed, "port closed"},
+		{new(0.0), signal + ", with " + clients(stop.Clients)}, {stop.NotReady, "not ready"}, {stop.PortClosed, "port closed"},
 		{stop.LastResponse, "last response"}, {&stop.Exit, strings.Replace(stop.ExitStatus, "signal:", "exit by signal:", 1)},
 	}, func(e event) bool { return e.at == nil })
 	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(*a.at, *b.at) })
 	text := s.bold(fmt.Sprintf("Stop %d of %d", n+1, len(stops))) + "\n"
 	for _, e := range events {
 		text += fmt.Sprintf("%7.0f ms  %s\n", *e.at, e.what)
+	}
+	if stop.Verified > 0 {
+		text += fmt.Sprintf("%10s  --verify was given %s\n", "then", plural(stop.Verified, "acknowledged request"))
+	}
+	return text
+}
+
+func clients(c check.Census) string {
+	text := "clients: " + c.String()
+	if c.Handlers > 0 {
+		text += "; " + plural(c.Handlers, "handler") + " running"
 	}
 	return text
 }
@@ -75,16 +109,25 @@ func verdict(r *check.Report, s style) string {
 	for _, t := range r.Targets {
 		lost += t.Lost
 	}
+	waived := 0
+	for _, f := range r.Findings {
+		if f.Waived {
+			waived++
+		}
+	}
 	stops := plural(len(r.Stops), "stop")
 	switch r.Verdict {
 	case check.Passed:
+		if waived > 0 {
+			return fmt.Sprintf("%s: %s waived, and %s lost in %s\n", s.good("PASS"), plural(waived, "fault"), plural(lost, "request"), stops)
+		}
 		return s.good("PASS") + ": no fault in " + stops + "\n"
 	case check.NotStarted:
 		return s.bad("NOT STARTED") + ": " + r.Problem + "\n"
 	case check.Inconclusive:
 		return s.bad("INCONCLUSIVE") + ": " + r.Problem + "\n"
 	}
-	text := fmt.Sprintf("%s: %s, and %s lost in %s\n", s.bad("FAIL"), plural(len(r.Findings), "fault"), plural(lost, "request"), stops)
+	text := fmt.Sprintf("%s: %s, and %s lost in %s\n", s.bad("FAIL"), plural(len(r.Findings)-waived, "fault"), plural(lost, "request"), stops)
 	if r.Problem != "" {
 		text += "The check ended early: " + r.Problem + "\n"
 	}

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
-	"io"
 	"log"
 	"net"
 	"net/http"
@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -33,10 +34,17 @@ func TestMain(m *testing.M) {
 		main()
 	case len(args) == 4 && args[0] == "serve":
 		fmt.Println("serving as process", os.Getpid())
-		if fault, ok := strings.CutPrefix(args[1], "lastcall"); ok {
-			serveWithLastcall(strings.TrimPrefix(fault, ", "), args[2], args[3])
+		s := &server{trait: args[1], web: args[2], rpc: args[3]}
+		if trait, ok := strings.CutPrefix(s.trait, "lastcall"); ok {
+			s.trait = strings.TrimPrefix(trait, ", ")
+			s.serveWithLastcall()
 		} else {
-			serveBare(args[1], args[2], args[3])
+			s.serveBare()
+		}
+		if strings.HasSuffix(s.trait, "raises the signal") {
+			signal.Reset()
+			_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+			time.Sleep(time.Hour)
 		}
 		syscall.Exit(0) // The race detector would wait a second first.
 	default:
@@ -47,47 +55,54 @@ func TestMain(m *testing.M) {
 // pastLag is when a server that waits begins to stop. It is well after the tests' lag.
 const pastLag = 1500 * time.Millisecond
 
-func bothProtocols(h http.Handler) *http.Server {
-	srv := &http.Server{Handler: h, Protocols: new(http.Protocols)}
+// A server is a small program with one trait. It waits for pastLag after the signal if the trait begins with "waits".
+type server struct {
+	trait, web, rpc string
+	delay           time.Duration
+	stopping        context.Context
+	hanging         atomic.Int64
+}
+
+func (s *server) prepare() *http.Server {
+	if trait, ok := strings.CutPrefix(s.trait, "waits"); ok {
+		s.trait, s.delay = strings.TrimPrefix(trait, ", "), pastLag
+	}
+	srv := &http.Server{Addr: s.web, Protocols: new(http.Protocols)}
 	srv.Protocols.SetHTTP1(true)
 	srv.Protocols.SetHTTP2(true)
 	srv.Protocols.SetUnencryptedHTTP2(true)
-	return srv
-}
-
-// serveWithLastcall drains properly, apart from the fault.
-func serveWithLastcall(fault, web, rpc string) {
-	delay := pastLag
-	if fault == "no delay" {
-		delay = 0
-	}
-	app := lifecycle.New(lifecycle.PreStopDelay(delay))
-	mux := http.NewServeMux()
-	mux.HandleFunc("/{$}", func(http.ResponseWriter, *http.Request) {})
-	mux.Handle("/readyz", health.Probes(app))
-	mux.HandleFunc("POST /guarded", func(w http.ResponseWriter, r *http.Request) {
-		if n, _ := io.Copy(io.Discard, r.Body); n != largeBody || r.Header.Get("Authorization") != "Bearer hunter2" || r.Host != "127.0.0.1" {
-			w.WriteHeader(http.StatusInternalServerError)
-		}
-		_, _ = w.Write(make([]byte, largeBody))
-	})
-	srv := bothProtocols(mux)
-	srv.Addr = web
-	if file, ok := strings.CutPrefix(fault, "TLS "); ok {
+	if file, ok := strings.CutPrefix(s.trait, "TLS "); ok {
 		pair, err := tls.LoadX509KeyPair(file, file)
 		if err != nil {
 			log.Fatal(err)
 		}
-		srv.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}}
+		srv.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
+		srv.TLSConfig.ClientCAs.AddCert(pair.Leaf)
 	}
+	return srv
+}
+
+// serveWithLastcall drains properly, apart from the trait.
+func (s *server) serveWithLastcall() {
+	srv := s.prepare()
+	app := lifecycle.New(lifecycle.PreStopDelay(s.delay))
+	s.stopping = app.Stopping()
+	mux := s.routes()
+	mux.Handle("/readyz", health.Probes(app))
+	srv.Handler = mux
 	lifecycle.Add(app, "web", httpserver.New(srv))
-	calls := new(grpcserver.Tracker)
-	lifecycle.Add(app, "rpc", grpcserver.New(calls.NewServer(), calls, grpcserver.Address(rpc)))
-	if fault == "child" {
+	calls := grpcserver.NewServer()
+	s.register(calls)
+	lifecycle.Add(app, "rpc", grpcserver.New(calls, grpcserver.Address(s.rpc)))
+	if s.trait == "child" {
 		_ = exec.Command("sleep", "60").Start()
 	}
-	if report := app.Run(context.Background()); report.ExitCode() != 0 || fault == "exit code" {
+	report := app.Run(context.Background())
+	switch {
+	case report.ExitCode() != 0 || s.trait == "exit code":
 		syscall.Exit(3)
+	case s.trait == "exit 143":
+		syscall.Exit(143)
 	}
 }
 
@@ -104,76 +119,67 @@ func (l stallingListener) Accept() (net.Conn, error) {
 	return l.Listener.Accept()
 }
 
-// serveBare goes on listening until the lag has passed, so that its fault is the only one.
-func serveBare(fault, web, rpc string) {
-	stopping := context.Background()
-	if fault != "no handler" {
-		stopping, _ = signal.NotifyContext(stopping, syscall.SIGTERM)
+func (s *server) listen(addr string) net.Listener {
+	l, err := net.Listen("tcp", addr)
+	if err != nil {
+		log.Fatal(err)
 	}
-	hanging := make(chan struct{}, 100)
-	hang := func() { hanging <- struct{}{}; time.Sleep(time.Hour) }
-	srv := bothProtocols(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch stopped := stopping.Err() != nil; {
-		case fault == "always 500":
-			log.Print(r.Header.Get("Authorization"))
-			w.WriteHeader(http.StatusInternalServerError)
-		case fault == "exits at once":
-			time.Sleep(time.Second)
-		case stopped && fault == "503":
-			w.Header().Set("Connection", "close")
-			w.WriteHeader(http.StatusServiceUnavailable)
-		case stopped && fault == "half a body":
-			w.Header().Set("Content-Length", "2")
-			_, _ = io.WriteString(w, "x")
-			_ = http.NewResponseController(w).Flush()
-			panic(http.ErrAbortHandler)
-		case stopped && fault == "exits over handlers":
-			hang()
-		case stopped && fault == "stops accepting":
-			w.Header().Set("Connection", "close")
-		}
-	}))
-	calls := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-		if stopping.Err() != nil && fault == "exits over handlers" {
-			hang()
-		}
-		return handle(ctx, req)
-	}))
-	status := grpchealth.NewServer()
-	healthpb.RegisterHealthServer(calls, status)
-	listen := func(addr string) net.Listener {
-		l, err := net.Listen("tcp", addr)
-		if err != nil {
-			log.Fatal(err)
-		}
-		if fault == "stops accepting" {
-			return stallingListener{l, stopping}
-		}
-		return l
+	if s.trait == "stops accepting" {
+		return stallingListener{l, s.stopping}
 	}
-	go func() { _ = srv.Serve(listen(web)) }()
-	go func() { _ = calls.Serve(listen(rpc)) }()
+	return l
+}
 
-	<-stopping.Done()
-	if fault == "exits at once" {
-		return
+// serveBare stops as programs do without the library.
+func (s *server) serveBare() {
+	srv := s.prepare()
+	s.stopping = context.Background()
+	restore := func() {}
+	if s.trait != "no handler" {
+		s.stopping, restore = signal.NotifyContext(s.stopping, syscall.SIGTERM)
 	}
-	if fault != "health stays" {
+	srv.Handler = s.routes()
+	var open atomic.Int64
+	srv.ConnState = func(_ net.Conn, state http.ConnState) {
+		open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
+	}
+	calls := grpc.NewServer(grpc.UnaryInterceptor(s.intercept))
+	s.register(calls)
+	status := grpchealth.NewServer()
+	if s.trait != "no health" {
+		healthpb.RegisterHealthServer(calls, status)
+	}
+	web := s.listen(s.web)
+	go func() { _ = srv.Serve(web) }()
+	go func() { _ = calls.Serve(s.listen(s.rpc)) }()
+
+	<-s.stopping.Done()
+	if s.trait != "health stays" {
 		status.Shutdown()
 	}
-	switch time.Sleep(pastLag); fault {
-	case "ignores the signal":
+	time.Sleep(s.delay)
+	switch s.trait {
+	case "hangs":
+		restore() // A second signal ends it, as in many programs.
 		time.Sleep(time.Hour)
 	case "exits over handlers": // A request that came at the last moment would be another fault.
-		for len(hanging) > 0 {
-			for len(hanging) > 0 {
-				<-hanging
-			}
+		for s.hanging.Swap(0) > 0 {
 			time.Sleep(pastLag)
 		}
-	case "Shutdown":
+	case "needs every connection closed":
+		_ = web.Close()
+		for open.Load() > 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+	case "Shutdown", "Shutdown, raises the signal":
 		_ = srv.Shutdown(context.Background())
+		if s.trait != "Shutdown" {
+			time.Sleep(windDown)
+		}
 	case "GracefulStop", "health stays":
 		calls.GracefulStop()
 	}
 }
+
+// windDown is the time that a runtime takes to wind down. It is too short to pass for a drain by itself.
+const windDown = 200 * time.Millisecond

@@ -4,5 +4,7 @@ package main
 
 import "syscall"
 
-// signalNamed takes any name, so that the check itself can say that it does not run here.
-func signalNamed(string) syscall.Signal { return syscall.SIGTERM }
+// parseSignal takes any text, so that the check itself can say that it does not run here.
+func parseSignal(string) syscall.Signal { return syscall.SIGTERM }
+
+func signalName(sig syscall.Signal) string { return sig.String() }

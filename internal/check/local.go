@@ -12,17 +12,19 @@ import (
 // ErrNotLocal is the error for an address that may be on another machine.
 var ErrNotLocal = errors.New("the host must be localhost, or an IP address of this machine")
 
-// LocalAddresses returns the IP addresses that host stands for, if they are this machine's.
+// localAddresses returns the IP addresses that host stands for, if they are this machine's.
 // It looks up no name, since the answer could change between the check and the load.
-func LocalAddresses(host string) ([]netip.Addr, error) {
+func localAddresses(host string) ([]netip.Addr, error) {
 	v4, v6 := netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
-	if host = strings.ToLower(strings.TrimSuffix(host, ".")); host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") {
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	if host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") {
 		return []netip.Addr{v4, v6}, nil
 	}
 	ip, err := netip.ParseAddr(host)
-	if ip = ip.Unmap(); err != nil {
+	if err != nil {
 		return nil, ErrNotLocal
 	}
+	ip = ip.Unmap()
 	if ip.IsUnspecified() {
 		return []netip.Addr{v4, v6}, nil
 	}
@@ -42,7 +44,7 @@ func dialLocal(ctx context.Context, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	ips, err := LocalAddresses(host)
+	ips, err := localAddresses(host)
 	for _, ip := range ips {
 		c, failure := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip.String(), port))
 		if failure == nil {

@@ -1,13 +1,12 @@
 package check
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"unicode"
 )
 
-// These bound the part of the program's output that is kept.
+// These bound the part of a program's output that is kept.
 const (
 	tailBytes = 4 << 10
 	tailLines = 20
@@ -28,44 +27,15 @@ func (t *tail) Write(b []byte) (int, error) {
 }
 
 func (t *tail) String() string {
-	lines := strings.Split(strings.TrimRight(string(t.text), "\r\n"), "\n")
-	if t.cut && len(lines) > 1 { // Half of a secret would not be recognised.
-		lines = lines[1:]
+	text := strings.TrimRightFunc(string(t.text), unicode.IsSpace)
+	if t.cut { // The first line is dropped, since half of a secret would not be recognised.
+		_, text, _ = strings.Cut(text, "\n")
 	}
+	lines := strings.Split(text, "\n")
 	return strings.Join(lines[max(len(lines)-tailLines, 0):], "\n")
 }
 
-// redact makes text from the program safe to print. A program may repeat what it was sent.
-func (c Config) redact(text string) string {
-	var secrets []string
-	for _, t := range c.endpoints() {
-		_, query, _ := strings.Cut(t.Path, "?")
-		secrets = append(secrets, query, strings.TrimSpace(string(t.Body)))
-		for _, values := range t.Header {
-			for _, value := range values {
-				_, token, _ := strings.Cut(value, " ") // As in "Bearer token".
-				secrets = append(secrets, value, token)
-			}
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, secret := range secrets {
-		if len(secret) > 3 { // Anything shorter would match ordinary text.
-			text = strings.ReplaceAll(text, secret, "[hidden]")
-		}
-	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return -1
-		}
-		return r
-	}, text)
-}
-
-// endpoints returns the targets, and the readiness endpoint if there is one.
-func (c Config) endpoints() []Target {
-	if c.Ready == nil {
-		return c.Targets
-	}
-	return append(slices.Clip(c.Targets), *c.Ready)
+func (t *tail) lastLine() string {
+	text := t.String()
+	return text[strings.LastIndexByte(text, '\n')+1:]
 }

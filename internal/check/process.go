@@ -9,27 +9,29 @@ import (
 	"time"
 )
 
-// settleTime is how long the processes of a group get to follow their leader, or to die when killed.
+// settleTime is how long descendants get to follow the program when it exits.
 const settleTime = time.Second
 
-// A process is the program under check, which leads a process group of its own.
+// A process is a program that the check has started. It leads a process group of its own, so Ctrl-C does not reach it.
 type process struct {
 	cmd    *exec.Cmd
 	pipe   *os.File
 	copied chan struct{}
+	// The check did not start these children, which it has from a shell that ran it with exec.
+	strangers []int
 
 	exited   chan struct{}
-	exitedAt time.Time // set before exited is closed
+	exitedAt time.Time // It is set before exited is closed.
 }
 
-func startProcess(command []string, output io.Writer) (*process, error) {
+func startProcess(cmd *exec.Cmd, output io.Writer) (*process, error) {
 	// With a pipe of its own making, Wait would also wait for every child that holds it.
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = w.Close() }()
-	p := &process{cmd: exec.Command(command[0], command[1:]...), pipe: r, copied: make(chan struct{}), exited: make(chan struct{})}
+	p := &process{cmd: cmd, pipe: r, strangers: ownChildren(), copied: make(chan struct{}), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = w, w
 	if err := startGroup(p.cmd); err != nil {
 		_ = r.Close()
@@ -56,6 +58,9 @@ func (p *process) hasExited() bool {
 	}
 }
 
+// isRunning is false as soon as the process begins to exit, which is before the kernel closes its sockets.
+func (p *process) isRunning() bool { return !p.hasExited() && isRunning(p.cmd.Process.Pid) }
+
 // awaitExit reports whether the process exited within limit.
 func (p *process) awaitExit(ctx context.Context, limit time.Duration) bool {
 	select {
@@ -72,25 +77,33 @@ func (p *process) endedBy(sig syscall.Signal) bool {
 	return status.Signaled() && status.Signal() == sig || status.ExitStatus() == 128+int(sig)
 }
 
-// groupEnds reports whether the rest of the group ends soon.
-func (p *process) groupEnds(ctx context.Context) bool {
-	for began := time.Now(); groupIsAlive(p.cmd.Process.Pid); {
-		if time.Since(began) > settleTime || !sleep(ctx, pollPause) {
+// kill ends the process and all its descendants.
+func (p *process) kill() {
+	await(context.Background(), patience, func() bool {
+		family := p.family()
+		for _, pid := range family {
+			signalProcess(pid, syscall.SIGKILL)
+		}
+		return len(family) == 0 && p.hasExited()
+	})
+}
+
+// cleanUp kills whatever is left, and waits for the last of the output.
+func (p *process) cleanUp() {
+	p.kill()
+	_ = p.pipe.SetReadDeadline(time.Now().Add(settleTime)) // The pipe may have been passed to a stranger.
+	<-p.copied
+	_ = p.pipe.Close()
+}
+
+// await reports whether the condition came to hold within limit.
+func await(ctx context.Context, limit time.Duration, holds func() bool) bool {
+	for began := time.Now(); !holds(); {
+		if time.Since(began) > limit || !sleep(ctx, pollPause) {
 			return false
 		}
 	}
 	return true
-}
-
-// cleanUp kills whatever is left of the group, and waits for the last of its output.
-func (p *process) cleanUp() {
-	_ = p.cmd.Process.Kill() // The leader may have moved to another group.
-	killGroup(p.cmd.Process.Pid)
-	p.awaitExit(context.Background(), settleTime)
-	p.groupEnds(context.Background())
-	_ = p.pipe.SetReadDeadline(time.Now().Add(settleTime)) // A daemon outside the group may hold it.
-	<-p.copied
-	_ = p.pipe.Close()
 }
 
 // sleep reports whether d passed before ctx ended.

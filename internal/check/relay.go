@@ -31,11 +31,36 @@ type relay struct {
 type link struct {
 	net.Conn
 	// These times are taken at the server's side, so that they leave out the relay's own delays.
-	asked     atomic.Pointer[time.Time] // when the server was first handed bytes, since the client cleared this
-	delivered atomic.Pointer[time.Time] // when it was last handed any
-	heard     atomic.Pointer[time.Time] // when it last sent any
-	ended     atomic.Pointer[time.Time] // when its side ended
-	reset     atomic.Bool               // whether that was by a reset, as when bytes were left unread
+	opened    time.Time
+	asked     atomic.Pointer[time.Time] // The server was first handed bytes, since the client cleared this.
+	delivered atomic.Pointer[time.Time] // The server was last handed bytes.
+	heard     atomic.Pointer[time.Time] // The server last sent bytes.
+	ended     atomic.Pointer[time.Time] // The server's side ended.
+
+	reset  atomic.Bool // The server's side ended with a reset, as it does when bytes were left unread.
+	closed atomic.Bool // The client has closed its side.
+
+	// These tell of the server's bytes, and of its end, half a round trip before the client can read them.
+	spoke, gone chan struct{}
+}
+
+func (l *link) Close() error {
+	l.closed.Store(true)
+	return l.Conn.Close()
+}
+
+// isOpen reports whether neither side has closed the connection. A nil link is not open.
+func (l *link) isOpen() bool { return l != nil && !l.closed.Load() && l.ended.Load() == nil }
+
+// lastActive returns when the server last had any sign of the connection, or gave one.
+func (l *link) lastActive() time.Time {
+	last := l.opened
+	for _, at := range []*time.Time{l.delivered.Load(), l.heard.Load()} {
+		if at != nil && at.After(last) {
+			last = *at
+		}
+	}
+	return last
 }
 
 // NetConn lets a client ask the kernel whether the connection has ended.
@@ -56,42 +81,55 @@ func (r *relay) carry(ctx context.Context, server net.Conn) (*link, error) {
 	if err != nil {
 		return nil, errors.Join(err, server.Close())
 	}
-	l := &link{Conn: near}
-	// The kernel reports a reset once, to the read or the write that comes first.
-	noteReset := func(err error) {
-		if errors.Is(err, syscall.ECONNRESET) {
-			l.reset.Store(true)
-		}
-	}
+	l := &link{Conn: near, opened: time.Now(), spoke: make(chan struct{}, 1), gone: make(chan struct{})}
 	closeBoth := func() { _, _ = server.Close(), far.Close() }
 	forget := context.AfterFunc(ctx, closeBoth)
 	r.running.Go(func() {
-		r.forward(server, far, func(error) {}, func(err error) {
-			if noteReset(err); err == nil && l.ended.Load() == nil {
-				now := time.Now()
-				l.asked.CompareAndSwap(nil, &now)
-				l.delivered.Store(&now)
-			}
-		})
+		r.forward(server, far, func(error) {}, l.noteWrite)
 		forget()
 		closeBoth()
 	})
 	r.running.Go(func() {
-		r.forward(far, server, func(err error) {
-			if noteReset(err); err == nil {
-				l.heard.Store(new(time.Now()))
-			} else {
-				l.ended.Store(new(time.Now()))
-			}
-		}, func(error) {})
+		r.forward(far, server, l.noteRead, func(time.Time, error) {})
 		_ = far.CloseWrite()
 	})
 	return l, nil
 }
 
+// noteWrite records a write to the server.
+func (l *link) noteWrite(began time.Time, err error) {
+	l.noteReset(err)
+	if err == nil && l.ended.Load() == nil {
+		l.asked.CompareAndSwap(nil, &began)
+		l.delivered.Store(&began)
+	}
+}
+
+// noteRead records a read from the server. One that fails is the last.
+func (l *link) noteRead(err error) {
+	l.noteReset(err)
+	if err != nil {
+		l.ended.Store(new(time.Now()))
+		close(l.gone)
+		return
+	}
+	l.heard.Store(new(time.Now()))
+	select {
+	case l.spoke <- struct{}{}:
+	default:
+	}
+}
+
+// noteReset looks at both reads and writes, since the kernel reports a reset only to the first.
+func (l *link) noteReset(err error) {
+	if errors.Is(err, syscall.ECONNRESET) {
+		l.reset.Store(true)
+	}
+}
+
 // forward returns when the end of src is due at dst. It goes on after a failed write, since the other
 // direction passes that failure on, behind whatever dst had sent before it.
-func (r *relay) forward(dst io.Writer, src io.Reader, read, wrote func(error)) {
+func (r *relay) forward(dst io.Writer, src io.Reader, read func(error), wrote func(began time.Time, err error)) {
 	type chunk struct {
 		data []byte
 		due  time.Time
@@ -102,15 +140,18 @@ func (r *relay) forward(dst io.Writer, src io.Reader, read, wrote func(error)) {
 		for buffer := make([]byte, chunkSize); ; {
 			n, err := src.Read(buffer)
 			read(err)
-			if chunks <- (chunk{slices.Clone(buffer[:n]), time.Now().Add(r.roundTrip / 2)}); err != nil {
+			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(r.roundTrip / 2)}
+			if err != nil {
 				return
 			}
 		}
 	})
 	for c := range chunks {
-		if time.Sleep(time.Until(c.due)); len(c.data) > 0 {
+		time.Sleep(time.Until(c.due))
+		if len(c.data) > 0 {
+			began := time.Now()
 			_, err := dst.Write(c.data)
-			wrote(err)
+			wrote(began, err)
 		}
 	}
 }

@@ -1,9 +1,8 @@
 package check
 
 import (
-	"fmt"
+	"net/http"
 	"slices"
-	"time"
 
 	"github.com/lastcall/lastcall/internal/check/client"
 )
@@ -29,7 +28,7 @@ type Report struct {
 	Version  int     `json:"version"`
 	Verdict  Verdict `json:"verdict"`
 	ExitCode int     `json:"exit_code"`
-	// Problem says why a check ended early, and Output is then the end of the program's.
+	// Problem says why a check ended early. Output is the end of the program's, unless the check passed.
 	Problem  string         `json:"problem,omitempty"`
 	Output   string         `json:"output,omitempty"`
 	Targets  []TargetReport `json:"targets"`
@@ -55,14 +54,70 @@ func (c *Counts) add(more Counts) {
 type TargetReport struct {
 	Name     string          `json:"name"`
 	Protocol client.Protocol `json:"protocol"`
+	// Method is HTTP's, or the full name of gRPC's. Title is the request's name in its file.
+	Method string `json:"method"`
+	Title  string `json:"title,omitempty"`
 	// Before counts the answers before the signal.
 	Before int `json:"answered_before"`
+	// Handler is the least time, in milliseconds, that the server took over one of those.
+	Handler float64 `json:"handler_ms"`
 	Counts
+	// Streams is nil unless the target streams.
+	Streams *Streams `json:"streams,omitempty"`
+}
+
+// Request returns the name, with whatever else tells the request from others to the same place.
+func (t TargetReport) Request() string {
+	text := t.Name
+	switch {
+	case t.Method == http.MethodGet || "/"+t.Method == healthMethod:
+	case t.Protocol == client.GRPC:
+		text += "/" + t.Method
+	default:
+		text = t.Method + " " + text
+	}
+	if t.Title != "" {
+		text += " (" + t.Title + ")"
+	}
+	return text
+}
+
+// Label names the target in a sentence.
+func (t TargetReport) Label() string {
+	if t.Protocol == client.HTTP1 {
+		return t.Request()
+	}
+	return t.Request() + " over " + string(t.Protocol)
+}
+
+// Streams says how the streams that were open after the signal ended.
+type Streams struct {
+	Ended int `json:"ended"`
+	Cut   int `json:"cut"`
+	Held  int `json:"held_exit"`
+}
+
+// A Finding is one cause, with what it cost.
+type Finding struct {
+	Cause Cause `json:"cause"`
+	// Stops counts the stops that showed it, and Requests those that it lost or, within the lag, refused.
+	Stops    int    `json:"stops"`
+	Requests int    `json:"requests"`
+	Summary  string `json:"summary"`
+	Cure     string `json:"cure"`
+	// Targets is empty for a fault of the whole process. Sample is one status or error that showed the fault.
+	Targets []string `json:"targets"`
+	Sample  string   `json:"sample"`
+	Waived  bool     `json:"waived"`
 }
 
 // A Stop is the timeline of one shutdown, in milliseconds since the signal. A time is nil if that never happened.
 type Stop struct {
 	Counts
+	// Clients is what the clients were doing at the signal.
+	Clients Census `json:"clients"`
+	// Verified counts the unique values that were given to the command of --verify.
+	Verified     int      `json:"verified,omitempty"`
 	NotReady     *float64 `json:"not_ready_ms"`
 	PortClosed   *float64 `json:"port_closed_ms"`
 	LastResponse *float64 `json:"last_response_ms"`
@@ -71,85 +126,4 @@ type Stop struct {
 	ExitCode   int     `json:"exit_code"`
 	ExitStatus string  `json:"exit_status"`
 	Causes     []Cause `json:"causes"`
-}
-
-func newReport(c Config) *Report {
-	r := &Report{Version: 1, Verdict: Passed, Stops: []Stop{}, Findings: []Finding{}, Notes: []string{}}
-	for _, t := range c.Targets {
-		r.Targets = append(r.Targets, TargetReport{Name: t.Name, Protocol: t.Protocol})
-	}
-	return r
-}
-
-// halt leaves the verdict alone if an earlier stop has shown a fault, which stays proven.
-func (r *Report) halt(v Verdict, problem, output string) {
-	if r.Problem, r.Output = problem, output; r.Verdict != Failed {
-		r.Verdict, r.ExitCode = v, v.ExitCode()
-	}
-}
-
-func (r *Report) add(c Config, o observation) {
-	stop := o.timeline()
-	for i, t := range o.tallies {
-		stop.add(t.Counts)
-		r.Targets[i].add(t.Counts)
-		r.Targets[i].Before += t.before
-		if t.rejected != 0 {
-			r.note(fmt.Sprintf("%s answers with status %d, so the handler that you meant may not have run.", r.Targets[i].Name, t.rejected))
-		}
-	}
-	if o.escaped {
-		r.note("The server has left the program's process group, so it was not killed and is still running.")
-	}
-	causes, earlier := o.causes(c.Lag), r.Findings
-	r.Findings = []Finding{}
-	for _, f := range catalogue() {
-		if i := slices.IndexFunc(earlier, func(e Finding) bool { return e.Cause == f.Cause }); i >= 0 {
-			f = earlier[i]
-		}
-		if requests, found := causes[f.Cause]; found {
-			f.Stops, f.Requests = f.Stops+1, f.Requests+requests
-			stop.Causes = append(stop.Causes, f.Cause)
-		}
-		if f.Stops > 0 {
-			r.Findings, r.Verdict, r.ExitCode = append(r.Findings, f), Failed, Failed.ExitCode()
-		}
-	}
-	r.Stops = append(r.Stops, stop)
-}
-
-func (r *Report) note(text string) {
-	if !slices.Contains(r.Notes, text) {
-		r.Notes = append(r.Notes, text)
-	}
-}
-
-func (o observation) timeline() Stop {
-	millis := func(t time.Time) float64 { return float64(max(t.Sub(o.signalledAt), 0).Microseconds()) / 1000 }
-	earliest := func(current *float64, t time.Time) *float64 {
-		if t.IsZero() || current != nil && *current < millis(t) {
-			return current
-		}
-		return new(millis(t))
-	}
-	s := Stop{Exit: millis(o.exitedAt), ExitCode: o.exitCode, ExitStatus: o.exit, Causes: []Cause{}}
-	// A poll can come after the exit, but a port that the exit closed was closed by then.
-	byExit := func(t time.Time) time.Time {
-		if t.After(o.exitedAt) && t.Sub(o.exitedAt) < firstMoment {
-			return o.exitedAt
-		}
-		return t
-	}
-	for _, w := range o.readiness {
-		s.NotReady = earliest(s.NotReady, byExit(w.firstFail))
-	}
-	for _, w := range o.ports {
-		s.PortClosed = earliest(s.PortClosed, byExit(w.firstFail))
-	}
-	for _, t := range o.tallies {
-		if at := millis(byExit(t.lastResponse)); t.Answered > 0 && (s.LastResponse == nil || at > *s.LastResponse) {
-			s.LastResponse = &at
-		}
-	}
-	return s
 }

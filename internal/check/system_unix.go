@@ -3,44 +3,23 @@
 package check
 
 import (
-	"bytes"
 	"errors"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
-	"strconv"
 	"syscall"
 )
 
 func startGroup(cmd *exec.Cmd) error {
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return cmd.Start()
 }
 
-func killGroup(id int) { _ = syscall.Kill(-id, syscall.SIGKILL) } // It fails only if the group has gone.
-
-// groupIsAlive reports whether any process of the group is running.
-func groupIsAlive(id int) bool {
-	if errors.Is(syscall.Kill(-id, 0), syscall.ESRCH) {
-		return false
-	}
-	files, _ := filepath.Glob("/proc/[0-9]*/stat")
-	if runtime.GOOS != "linux" || len(files) == 0 {
-		return true
-	}
-	// Signal 0 finds zombies too, and a container may have no init to reap them.
-	for _, file := range files {
-		stat, _ := os.ReadFile(file) // The process may have gone.
-		const state, group = 0, 2    // The fields count from the end of the name, which may hold spaces.
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) > group && string(fields[group]) == strconv.Itoa(id) && string(fields[state]) != "Z" {
-			return true
-		}
-	}
-	return false
-}
+// signalProcess fails only if the process has gone. A negative id stands for a group.
+func signalProcess(pid int, sig syscall.Signal) { _ = syscall.Kill(pid, sig) }
 
 func socketPair() (a, b *net.UnixConn, err error) {
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
@@ -51,7 +30,8 @@ func socketPair() (a, b *net.UnixConn, err error) {
 	for _, fd := range fds {
 		f := os.NewFile(uintptr(fd), "relay")
 		c, failure := net.FileConn(f)
-		if err = errors.Join(err, failure, f.Close()); failure == nil {
+		err = errors.Join(err, failure, f.Close())
+		if failure == nil {
 			conns = append(conns, c.(*net.UnixConn))
 		}
 	}

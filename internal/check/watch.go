@@ -16,10 +16,12 @@ const (
 // A watch polls a port or a readiness endpoint from before the signal, without the relay.
 // gRPC health is polled too, since an open Watch would hold up GracefulStop.
 type watch struct {
+	target *Target
+
 	// These are the times at which polls began.
 	lastPass  time.Time
-	firstFail time.Time // since the last pass
-	saidNo    time.Time // the first answer that said "not ready"
+	firstFail time.Time // This is the first since the last pass.
+	saidNo    time.Time // This is the first answer that said "not ready".
 
 	// failedBy is when the poll of firstFail ended. Only this proves anything, since a poll can be held up.
 	failedBy time.Time
@@ -46,7 +48,7 @@ func (w *watch) run(ctx context.Context, poll func(context.Context) error) {
 	}
 }
 
-func (t Target) listens(ctx context.Context) error {
+func (t *Target) listens(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, connectLimit)
 	defer cancel()
 	c, err := dialLocal(ctx, t.Addr)
@@ -56,9 +58,8 @@ func (t Target) listens(ctx context.Context) error {
 	return c.Close()
 }
 
-func (t Target) isReady(ctx context.Context) error {
+func (t *Target) isReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pollLimit)
 	defer cancel()
-	t.Dial = dialLocal
-	return Probe(ctx, t.Endpoint, "")
+	return t.probe(ctx, dialLocal, "")
 }

@@ -55,16 +55,27 @@ type Endpoint struct {
 	// Method and Body are for HTTP.
 	Method string
 	Body   []byte
-	// Message is for gRPC. The answer is decoded into Reply, if that is not nil.
-	Message, Reply proto.Message
+	// Message is for gRPC. Without it, Body is the message in protobuf's binary form.
+	Message proto.Message
+}
+
+// Request returns the request that the endpoint describes.
+func (e Endpoint) Request() Request {
+	return Request{Method: e.Method, Path: e.Path, Header: e.Header, Body: e.Body}
 }
 
 // A Session is one client with one connection at a time, which it makes when it needs it.
-type Session interface {
-	// Send sends the request and reads the whole response. The status is HTTP's, or 0 if
-	// there was none. One of 500 or more is an error too.
-	Send(context.Context) (status int, err error)
-	// Close closes the connection. It must not be called during Send.
+type Session struct {
+	transport
+	endpoint Endpoint
+}
+
+type transport interface {
+	// Connect makes a connection ahead of the next request.
+	Connect(context.Context) error
+	// Do sends a request and reads the whole response, whose status is never an error.
+	Do(context.Context, Request) (Response, error)
+	// Close closes the connection. It must not be called during a request.
 	Close()
 }
 
@@ -75,20 +86,39 @@ func (e Endpoint) Open() Session {
 	}
 	switch e.Protocol {
 	case HTTP1:
-		return &http1Session{Endpoint: e}
+		return Session{&http1Session{Endpoint: e}, e}
 	case HTTP2:
-		return &http2Session{Endpoint: e}
+		return Session{&http2Session{Endpoint: e}, e}
 	case GRPC:
-		return &grpcSession{Endpoint: e}
+		return Session{&grpcSession{Endpoint: e}, e}
 	}
 	panic("client: unknown protocol " + e.Protocol)
 }
 
+// Send sends the endpoint's own request and reads the whole response. The status is HTTP's, or 0
+// if there was none. A status of 500 or more is an error too, and so is any of gRPC's but OK.
+func (s Session) Send(ctx context.Context) (status int, err error) {
+	req := s.endpoint.Request()
+	if s.endpoint.Message != nil {
+		if req.Body, err = proto.Marshal(s.endpoint.Message); err != nil {
+			return 0, err
+		}
+	}
+	resp, err := s.Do(ctx, req)
+	if err == nil && resp.Status.IsServerError() {
+		err = cut(fmt.Errorf("status %v %s", resp.Status, resp.Detail))
+	}
+	if s.endpoint.Protocol == GRPC {
+		return 0, err
+	}
+	return int(resp.Status), err
+}
+
 // Once sends one request on a connection of its own.
-func (e Endpoint) Once(ctx context.Context) (status int, err error) {
+func (e Endpoint) Once(ctx context.Context, req Request) (Response, error) {
 	s := e.Open()
 	defer s.Close()
-	return s.Send(ctx)
+	return s.Do(ctx, req)
 }
 
 // connect counts a failed TLS handshake as a refusal, since no request has left yet.
@@ -106,7 +136,8 @@ func (e Endpoint) connect(ctx context.Context, alpn string) (net.Conn, error) {
 		config.ServerName = e.Host
 	}
 	secure := tls.Client(c, config)
-	if err = secure.HandshakeContext(ctx); err == nil && alpn == "h2" && secure.ConnectionState().NegotiatedProtocol != alpn {
+	err = secure.HandshakeContext(ctx)
+	if err == nil && alpn == "h2" && secure.ConnectionState().NegotiatedProtocol != alpn {
 		err = errors.New("the server does not offer HTTP/2")
 	}
 	if err != nil {
@@ -123,11 +154,9 @@ func refused(err error) error {
 	return fmt.Errorf("%w: %w", ErrRefused, err)
 }
 
-func cut(err error) error { return fmt.Errorf("%w: %w", ErrCut, err) }
-
-func judgeStatus(status int) error {
-	if status >= http.StatusInternalServerError {
-		return cut(fmt.Errorf("status %d", status))
+func cut(err error) error {
+	if errors.Is(err, ErrCut) {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w: %w", ErrCut, err)
 }

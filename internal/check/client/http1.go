@@ -15,73 +15,89 @@ import (
 // An http1Session is written out because net/http's client repeats some requests.
 type http1Session struct {
 	Endpoint
-	request []byte
 	conn    net.Conn
+	used    bool
 	limit   io.LimitedReader
 	reader  *bufio.Reader
 	writing sync.WaitGroup
 }
 
-func (s *http1Session) Send(ctx context.Context) (int, error) {
-	if s.conn != nil && hungUp(s.conn) {
-		s.Close()
+func (s *http1Session) Connect(ctx context.Context) error {
+	s.Close()
+	c, err := s.connect(ctx, "http/1.1")
+	if err != nil {
+		return err
 	}
-	if s.conn == nil {
-		c, err := s.connect(ctx, "http/1.1")
-		if err != nil {
-			return 0, err
+	s.conn, s.used = c, false
+	s.limit.R = c
+	s.reader = bufio.NewReader(&s.limit)
+	return nil
+}
+
+func (s *http1Session) Do(ctx context.Context, req Request) (Response, error) {
+	// As in real clients, only a connection from the pool is looked at before it is used.
+	if s.conn == nil || s.used && hungUp(s.conn) {
+		if err := s.Connect(ctx); err != nil {
+			return Response{}, err
 		}
-		s.conn, s.limit.R, s.reader = c, c, bufio.NewReader(&s.limit)
 	}
-	if s.request == nil {
-		s.request = s.encode()
-	}
+	s.used = true
 	conn := s.conn
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	// A server may answer before it has read a large body. A failed write shows as a failed read.
 	s.writing.Wait()
-	s.writing.Go(func() { _, _ = conn.Write(s.request) })
-	status, last, err := s.read()
+	s.writing.Go(func() { _, _ = conn.Write(s.encode(req)) })
+	resp, last, err := s.read(req)
 	if err != nil || last {
 		s.Close()
 	}
-	if err != nil {
-		return status, err
-	}
-	return status, judgeStatus(status)
+	return resp, err
 }
 
-func (s *http1Session) encode() []byte {
+func (s *http1Session) encode(req Request) []byte {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "%s %s HTTP/1.1\r\nHost: %s\r\n", s.Method, s.Path, s.Host)
-	if len(s.Body) > 0 || s.Method != http.MethodGet && s.Method != http.MethodHead {
-		fmt.Fprintf(&b, "Content-Length: %d\r\n", len(s.Body))
+	fmt.Fprintf(&b, "%s %s HTTP/1.1\r\nHost: %s\r\n", req.Method, req.Path, s.Host)
+	body := req.Body
+	if req.WebSocket {
+		b.WriteString(upgradeHeader())
+		body = nil
 	}
-	_ = s.Header.Write(&b) // A buffer cannot fail.
+	if len(body) > 0 || req.Method != http.MethodGet && req.Method != http.MethodHead {
+		fmt.Fprintf(&b, "Content-Length: %d\r\n", len(body))
+	}
+	_ = req.Header.Write(&b) // A buffer cannot fail.
 	b.WriteString("\r\n")
-	b.Write(s.Body)
+	b.Write(body)
 	return b.Bytes()
 }
 
 // read also reports whether the response is the connection's last.
-func (s *http1Session) read() (status int, last bool, err error) {
+func (s *http1Session) read(req Request) (_ Response, last bool, err error) {
 	s.limit.N = maxHeader
 	if _, err := s.reader.Peek(1); err != nil {
-		return 0, true, err
+		return Response{}, true, fmt.Errorf("the connection ended with no response: %w", err)
 	}
 	for {
-		resp, err := http.ReadResponse(s.reader, &http.Request{Method: s.Method})
+		head, err := http.ReadResponse(s.reader, &http.Request{Method: req.Method})
 		if err != nil {
-			return 0, true, cut(err)
+			return Response{}, true, cut(err)
 		}
-		if resp.StatusCode < http.StatusOK && resp.StatusCode != http.StatusSwitchingProtocols {
+		switched := head.StatusCode == http.StatusSwitchingProtocols
+		if head.StatusCode < http.StatusOK && !switched {
 			continue
 		}
 		s.limit.N = math.MaxInt64
-		if _, err := io.Copy(io.Discard, resp.Body); err != nil {
-			return resp.StatusCode, true, cut(err)
+		resp := Response{Status: Status(head.StatusCode), Header: head.Header}
+		req.begin(resp)
+		if switched && req.WebSocket {
+			err = followWebSocket(s.conn, s.reader, req)
+		} else {
+			resp.Size, err = io.Copy(req.sink(), head.Body)
 		}
-		return resp.StatusCode, resp.Close || resp.StatusCode == http.StatusSwitchingProtocols, nil
+		if err != nil {
+			return resp, true, cut(err)
+		}
+		return resp, head.Close || switched, nil
 	}
 }
 

@@ -3,9 +3,11 @@ package client
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,38 +32,56 @@ type http2Session struct {
 	conn *http2Conn
 }
 
-func (s *http2Session) Send(ctx context.Context) (int, error) {
-	stream := &http2Stream{unsent: s.Body, done: make(chan error, 1)}
-	if s.conn == nil || !s.conn.begin(stream, s.fields()) {
-		s.Close()
-		c, err := s.connect(ctx, "h2")
-		if err != nil {
-			return 0, err
+func (s *http2Session) Connect(ctx context.Context) error {
+	if err := s.reconnect(ctx); err != nil {
+		return err
+	}
+	s.conn.reading.Go(s.conn.read)
+	return nil
+}
+
+// reconnect leaves it to the caller to start reading, so that a request can go out before any GOAWAY is seen.
+func (s *http2Session) reconnect(ctx context.Context) error {
+	s.Close()
+	c, err := s.connect(ctx, "h2")
+	if err != nil {
+		return err
+	}
+	s.conn = newHTTP2Conn(c)
+	return nil
+}
+
+func (s *http2Session) Do(ctx context.Context, req Request) (Response, error) {
+	stream := &http2Stream{request: req, unsent: req.Body, began: make(chan Response, 1), done: make(chan error, 1)}
+	fields := s.fields(req)
+	if s.conn == nil || !s.conn.begin(stream, fields) {
+		if err := s.reconnect(ctx); err != nil {
+			return Response{}, err
 		}
-		s.conn = newHTTP2Conn(c)
-		s.conn.begin(stream, s.fields())
+		s.conn.begin(stream, fields)
 		s.conn.reading.Go(s.conn.read)
 	}
 	conn := s.conn
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := <-stream.done; err != nil {
-		return stream.status, err
+	if head, ok := <-stream.began; ok {
+		req.begin(head)
 	}
-	return stream.status, judgeStatus(stream.status)
+	err := <-stream.done
+	return stream.response, err
 }
 
-func (s *http2Session) fields() []hpack.HeaderField {
+func (s *http2Session) fields(req Request) []hpack.HeaderField {
 	scheme := "http"
 	if s.TLS != nil {
 		scheme = "https"
 	}
 	fields := []hpack.HeaderField{
-		{Name: ":method", Value: s.Method}, {Name: ":scheme", Value: scheme}, {Name: ":authority", Value: s.Host}, {Name: ":path", Value: s.Path},
+		{Name: ":method", Value: req.Method}, {Name: ":scheme", Value: scheme}, {Name: ":authority", Value: s.Host}, {Name: ":path", Value: req.Path},
 	}
-	if len(s.Body) > 0 {
-		fields = append(fields, hpack.HeaderField{Name: "content-length", Value: strconv.Itoa(len(s.Body))})
+	if len(req.Body) > 0 {
+		fields = append(fields, hpack.HeaderField{Name: "content-length", Value: strconv.Itoa(len(req.Body))})
 	}
-	for name, values := range s.Header {
+	for name, values := range req.Header {
 		for _, value := range values {
 			fields = append(fields, hpack.HeaderField{Name: strings.ToLower(name), Value: value})
 		}
@@ -78,11 +98,40 @@ func (s *http2Session) Close() {
 }
 
 type http2Stream struct {
-	id     uint32
-	unsent []byte
-	window int
-	status int
-	done   chan error
+	id       uint32
+	request  Request
+	unsent   []byte
+	window   int
+	response Response
+	began    chan Response // It is closed when the stream ends.
+	done     chan error
+}
+
+// receiveHeader passes over informational responses and trailers.
+func (s *http2Stream) receiveHeader(f *http2.MetaHeadersFrame) {
+	status, err := strconv.Atoi(f.PseudoValue("status"))
+	if err != nil || status < http.StatusOK || s.response.Status != 0 {
+		return
+	}
+	s.response = Response{Status: Status(status), Header: make(http.Header)}
+	for _, field := range f.RegularFields() {
+		s.response.Header.Add(field.Name, field.Value)
+	}
+	s.began <- s.response
+}
+
+// checkComplete returns an error if the stream has ended with less, or more, than the server promised.
+func (s *http2Stream) checkComplete() error {
+	r := s.response
+	if r.Status == 0 {
+		return cut(errors.New("the stream ended with no status"))
+	}
+	promised, err := strconv.ParseInt(r.Header.Get("Content-Length"), 10, 64)
+	bodiless := s.request.Method == http.MethodHead || r.Status == http.StatusNoContent || r.Status == http.StatusNotModified
+	if err != nil || bodiless || promised == r.Size {
+		return nil
+	}
+	return fmt.Errorf("the body had %d of the %d bytes in its content-length", r.Size, promised)
 }
 
 // An http2Conn carries one stream at a time. It ignores failed writes, which show as a failed read.
@@ -186,7 +235,8 @@ func (c *http2Conn) handleLocked(frame http2.Frame) {
 			c.window += int(f.Increment)
 		}
 	case *http2.GoAwayFrame:
-		if c.leaving = true; s != nil && s.id > f.LastStreamID {
+		c.leaving = true
+		if s != nil && s.id > f.LastStreamID {
 			c.endStreamLocked(ErrUnprocessed)
 		}
 	case *http2.RSTStreamFrame:
@@ -196,18 +246,22 @@ func (c *http2Conn) handleLocked(frame http2.Frame) {
 			c.endStreamLocked(cut(fmt.Errorf("the stream was reset with %v", f.ErrCode)))
 		}
 	case *http2.MetaHeadersFrame:
-		if status, err := strconv.Atoi(f.PseudoValue("status")); ours && err == nil {
-			s.status = status
+		if ours {
+			s.receiveHeader(f)
 		}
 		if ours && f.StreamEnded() {
-			c.endStreamLocked(nil)
+			c.endStreamLocked(s.checkComplete())
 		}
 	case *http2.DataFrame:
+		if ours {
+			s.response.Size += int64(len(f.Data()))
+			_, _ = s.request.sink().Write(f.Data())
+		}
 		if f.Length > 0 {
 			_ = c.framer.WriteWindowUpdate(0, f.Length)
 		}
 		if ours && f.StreamEnded() {
-			c.endStreamLocked(nil)
+			c.endStreamLocked(s.checkComplete())
 		} else if ours && f.Length > 0 {
 			_ = c.framer.WriteWindowUpdate(s.id, f.Length)
 		}
@@ -222,9 +276,10 @@ func (c *http2Conn) endStreamLocked(err error) {
 	if err == nil && len(s.unsent) > 0 { // The server answered without the whole body.
 		_ = c.framer.WriteRSTStream(s.id, http2.ErrCodeCancel)
 	}
-	if err != nil && s.status != 0 {
+	if err != nil && s.response.Status != 0 {
 		err = cut(err)
 	}
 	c.stream = nil
+	close(s.began)
 	s.done <- err
 }

@@ -1,8 +1,9 @@
 package check
 
 import (
+	"fmt"
 	"slices"
-	"time"
+	"strings"
 )
 
 // A Cause is a reason why a shutdown is faulty. Its value is part of the JSON report.
@@ -13,6 +14,10 @@ const (
 	DiedAtSignal     Cause = "died-at-signal"
 	SignalNotPassed  Cause = "signal-not-delivered"
 	WorkCut          Cause = "work-cut"
+	AnswerChanged    Cause = "answer-changed"
+	WorkLost         Cause = "acknowledged-work-lost"
+	StreamCut        Cause = "stream-cut"
+	StreamHeld       Cause = "stream-held-exit"
 	KeptClosed       Cause = "kept-connection-closed"
 	AcceptedReset    Cause = "accepted-connection-reset"
 	OneGoAway        Cause = "one-goaway"
@@ -23,31 +28,44 @@ const (
 	ChildLeft        Cause = "child-left-running"
 )
 
-// A Finding is one cause, with what it cost.
-type Finding struct {
-	Cause Cause `json:"cause"`
-	// Stops counts the stops that showed it, and Requests those that it lost or, within the lag, refused.
-	Stops    int    `json:"stops"`
-	Requests int    `json:"requests"`
-	Summary  string `json:"summary"`
-	Cure     string `json:"cure"`
+// ParseCauses reads a list of causes, with commas between them.
+func ParseCauses(list string) (causes []Cause, err error) {
+	var names []string
+	for _, f := range Catalogue() {
+		names = append(names, string(f.Cause))
+	}
+	for _, word := range splitList(strings.ReplaceAll(strings.ToLower(list), "_", "-")) {
+		if !slices.Contains(names, word) {
+			return nil, fmt.Errorf("want one of %s", strings.Join(names, ", "))
+		}
+		causes = append(causes, Cause(word))
+	}
+	return causes, nil
 }
 
-// catalogue returns every finding, in the order in which to cure them.
-func catalogue() []Finding {
+// Catalogue returns every finding, in the order in which to cure them.
+func Catalogue() []Finding {
 	return []Finding{
 		{Cause: SignalNotPassed, Summary: "The signal never reached the server",
 			Cure: "A shell or a launcher took it, and the server behind went on serving. Start the server directly, with exec, or under an init that forwards signals."},
 		{Cause: DiedAtSignal, Summary: "It died at the signal",
 			Cure: "Handle the signal: stop accepting, finish the requests in flight, then exit. If the program drains on another signal, have the platform send that one."},
+		{Cause: StreamHeld, Summary: "Streams held the exit",
+			Cure: "A stream never ends by itself, so a server that waits for it is killed. End each one when the shutdown begins."},
 		{Cause: Outlasted, Summary: "It outlasted the limit, and was killed",
-			Cure: "Make sure that the signal starts a shutdown. Give that shutdown a deadline below the platform's limit, and end streams and busy connections when it begins."},
+			Cure: "Make sure that the signal starts a shutdown. Give that shutdown a deadline below the platform's limit, and do not wait for idle connections to close by themselves."},
 		{Cause: StoppedListening, Summary: "It stopped listening within the lag",
 			Cure: "A balancer was still sending connections. After the signal, fail readiness and go on serving for longer than the lag before closing the port."},
 		{Cause: NeverUnready, Summary: "Readiness never flipped, though there was a lag",
 			Cure: "A balancer that probes will not learn of the shutdown. Fail readiness, and gRPC health, as soon as the signal comes."},
+		{Cause: WorkLost, Summary: "Acknowledged work was lost",
+			Cure: "The command of --verify failed. Store the work before acknowledging it, or empty the queue after the server has stopped and before the exit."},
 		{Cause: WorkCut, Summary: "Work in flight was cut",
 			Cure: "Requests that the server had taken got an error, half a response or none. Wait for the handlers before exiting, and only then cancel them or close what they use."},
+		{Cause: AnswerChanged, Summary: "Answers changed after the signal",
+			Cure: "The server turned down requests that had reached it, and few clients or proxies send those again. Serve them as usual, and fail only readiness."},
+		{Cause: StreamCut, Summary: "Streams were cut",
+			Cure: "When the shutdown begins, end each stream in good order: finish the response, send a WebSocket's close frame, or return gRPC's OK or UNAVAILABLE."},
 		{Cause: KeptClosed, Summary: "Kept connections were closed under a request",
 			Cure: "A connection that looks idle may have a request on its way. Keep it open for a moment, and retire it with \"Connection: close\" on its next response, or with GOAWAY."},
 		{Cause: AcceptedReset, Summary: "Accepted connections were reset",
@@ -59,54 +77,4 @@ func catalogue() []Finding {
 		{Cause: ChildLeft, Summary: "It left a child running",
 			Cure: "A container's processes are killed when its first one exits. Pass the signal on to each child, and wait for it."},
 	}
-}
-
-// A process that its signal ends this soon, and that served no request that came after the first moment,
-// made no attempt to drain. Some programs drain first and then raise the signal again.
-const (
-	suddenDeath = time.Second
-	firstMoment = 100 * time.Millisecond
-)
-
-// causes returns the faults of one stop, each with its number of requests. A cause that explains
-// the others stands alone, since curing those would change nothing.
-func (o observation) causes(lag time.Duration) map[Cause]int {
-	found, harmed := make(map[Cause]int), 0
-	var lastServed time.Duration
-	for _, t := range o.tallies {
-		for cause, n := range t.causes {
-			found[cause] += n
-			harmed += n
-		}
-		lastServed = max(lastServed, t.lastServed.Sub(o.signalledAt))
-	}
-	flipped := slices.ContainsFunc(o.readiness, func(w *watch) bool { return !w.saidNo.IsZero() })
-	switch {
-	case o.stillListening && !flipped:
-		return map[Cause]int{SignalNotPassed: harmed}
-	case o.endedBySignal && !o.killed && !flipped && o.exitedAt.Sub(o.signalledAt) < suddenDeath && lastServed < firstMoment:
-		found = map[Cause]int{DiedAtSignal: harmed}
-	case o.killed:
-		found[Outlasted] += 0
-	case o.exitCode != 0:
-		found[ExitedNonZero] = 0
-	}
-	if (o.orphans || o.escaped) && !o.killed {
-		found[ChildLeft] += 0
-	}
-	if _, died := found[DiedAtSignal]; died || lag == 0 {
-		return found
-	}
-	for _, w := range o.ports {
-		if !w.firstFail.IsZero() && w.failedBy.Sub(o.signalledAt) < lag && !o.killed {
-			found[StoppedListening] += 0
-		}
-	}
-	for _, w := range o.readiness {
-		// An endpoint that closes early fails its probes too.
-		if w.saidNo.IsZero() && w.lastPass.Sub(o.signalledAt) > max(lag/2, firstMoment) {
-			found[NeverUnready] = 0
-		}
-	}
-	return found
 }
