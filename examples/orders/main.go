@@ -30,6 +30,12 @@ func main() {
 		}
 		return
 	}
+	if len(os.Args) == 2 && os.Args[1] == "verify" {
+		if err := verify(context.Background(), os.Stdin); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	app := newApp()
 	app.Observe(narrate(app, os.Stdout))
 	app.Main()

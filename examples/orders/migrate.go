@@ -21,7 +21,7 @@ func migrate(ctx context.Context, s *store) (version int, err error) {
 	}
 	defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
 
-	if s.shared() { // Replicas that start together take turns.
+	if s.shared { // Replicas that start together take turns.
 		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('orders schema'))`); err != nil {
 			return 0, err
 		}

@@ -22,21 +22,27 @@ const maxItem = 200
 
 var errBadItem = errors.New("item: want 1 to 200 bytes of text")
 
-// A store keeps orders in PostgreSQL if DATABASE_URL is set, and otherwise in a
-// SQLite file that lasts as long as the process.
+// A store keeps orders in PostgreSQL if DATABASE_URL is set, and otherwise in a SQLite
+// file. Unless DATABASE_FILE names that file, it lasts only as long as the process.
 type store struct {
 	db      *sql.DB
+	shared  bool // Other replicas use the same database.
 	scratch string
 }
 
 func openStore(ctx context.Context) (_ *store, err error) {
 	s := new(store)
 	driver, source, conns := "pgx", env("DATABASE_URL", ""), 16
-	if source == "" {
-		if s.scratch, err = os.MkdirTemp("", "orders"); err != nil {
-			return nil, err
+	s.shared = source != ""
+	if !s.shared {
+		file := env("DATABASE_FILE", "")
+		if file == "" {
+			if s.scratch, err = os.MkdirTemp("", "orders"); err != nil {
+				return nil, err
+			}
+			file = filepath.Join(s.scratch, "orders.db")
 		}
-		driver, source, conns = "sqlite", filepath.Join(s.scratch, "orders.db")+"?_pragma=journal_mode(wal)&_pragma=busy_timeout(5000)", 1
+		driver, source, conns = "sqlite", file+"?_pragma=journal_mode(wal)&_pragma=busy_timeout(5000)", 1
 	}
 	if s.db, err = sql.Open(driver, source); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.scratch))
@@ -65,8 +71,6 @@ func finalIfHopeless(err error) error {
 func closeStore(_ context.Context, s *store) error {
 	return errors.Join(s.db.Close(), os.RemoveAll(s.scratch))
 }
-
-func (s *store) shared() bool { return s.scratch == "" }
 
 func (s *store) ping(ctx context.Context) error { return s.db.PingContext(ctx) }
 
