@@ -1,37 +1,46 @@
 // Package h1requests counts the requests that have begun on an HTTP/1 connection. net/http reads
 // ahead, and does not say whether what it holds is a part of the next request or only a spare line end.
 //
-// The follower only watches. If it and net/http disagree about a malformed request, the count is
-// wrong, and nothing else.
+// The follower agrees with net/http on every request that net/http accepts. It checks nothing,
+// since net/http closes the connection after a request that it refuses.
 package h1requests
 
-import (
-	"bytes"
-	"strconv"
-)
+import "bytes"
 
 // A place is what the next byte belongs to.
 type place uint8
 
 const (
 	between place = iota
-	header        // the request line, or a field
+	requestLine
+	lineStart   // This is the start of a line of the header or the trailer.
+	fieldName   // The name may still turn out to be one that frames the body.
+	lengthValue // This is the value of Content-Length.
+	restOfLine  // Nothing more on this line matters.
 	body
 	chunkSize
-	chunk // its data, and the line end after that
-	trailer
+	chunkExtension
+	chunk // This is a chunk's data and the line end after it.
+)
+
+const (
+	contentLength    = "content-length:"
+	transferEncoding = "transfer-encoding:"
 )
 
 // A Follower is given a connection's bytes in order. The zero value is at the start of a connection.
 type Follower struct {
-	partial []byte // the start of a line that is unfinished
-	left    uint64 // bytes of the body or chunk
-	at      place
-	chunked bool
+	at       place
+	left     uint64 // This many bytes remain of the body or the chunk.
+	name     string // This is what must follow for the field's name to match.
+	minor    byte   // This is the last byte of the request line, and so the minor version.
+	inLength bool   // The field is Content-Length, whose value may be folded onto the next line.
+	chunked  bool
+	trailer  bool
 }
 
-// longestLine is more than the part of any line that matters.
-const longestLine = 128
+// InBody reports whether the newest request's header is complete and its body is not.
+func (f *Follower) InBody() bool { return f.at >= body || f.at != between && f.trailer }
 
 // Follow passes over p, and returns how many requests have their first byte in it.
 func (f *Follower) Follow(p []byte) (begun int) {
@@ -41,67 +50,146 @@ func (f *Follower) Follow(p []byte) (begun int) {
 			if p[0] == '\r' || p[0] == '\n' {
 				p = p[1:]
 			} else {
-				f.at, f.left, f.chunked = header, 0, false
+				*f = Follower{at: requestLine}
 				begun++
 			}
-		case body, chunk:
-			n := min(uint64(len(p)), f.left)
-			if p, f.left = p[n:], f.left-n; f.left == 0 && f.at == body {
-				f.at = between
-			} else if f.left == 0 {
-				f.at = chunkSize
-			}
-		default:
+		case requestLine:
+			p = f.passRequestLine(p)
+		case lineStart:
+			p = f.beginLine(p)
+		case fieldName:
+			p = f.matchName(p)
+		case lengthValue:
+			f.addToLength(p[0])
+			p = p[1:]
+		case restOfLine:
 			end := bytes.IndexByte(p, '\n')
 			if end < 0 {
-				f.keep(p)
 				return begun
 			}
-			line := p[:end]
-			if p = p[end+1:]; f.partial != nil {
-				f.keep(line)
-				line, f.partial = f.partial, nil
-			}
-			// Most lines are fields that say nothing about the body, which their first letter shows.
-			if f.at != header || len(line) < 2 || line[0]|' ' == 'c' || line[0]|' ' == 't' {
-				f.endLine(line)
-			}
+			f.at, p = lineStart, p[end+1:]
+		case chunkSize, chunkExtension:
+			f.addToChunkSize(p[0])
+			p = p[1:]
+		case body, chunk:
+			p = f.passData(p)
 		}
 	}
 	return begun
 }
 
-func (f *Follower) keep(p []byte) {
-	f.partial = append(f.partial, p[:min(len(p), longestLine-len(f.partial))]...)
+func (f *Follower) passRequestLine(p []byte) (rest []byte) {
+	line, rest, ended := bytes.Cut(p, []byte("\n"))
+	line = bytes.TrimSuffix(line, []byte("\r"))
+	if len(line) > 0 {
+		f.minor = line[len(line)-1]
+	}
+	if ended {
+		f.at = lineStart
+	}
+	return rest
 }
 
-func (f *Follower) endLine(line []byte) {
-	const length, encoding = "content-length:", "transfer-encoding:"
-	switch empty := len(line) == 0 || len(line) == 1 && line[0] == '\r'; {
-	case f.at == chunkSize:
-		digits, _, _ := bytes.Cut(line, []byte(";"))
-		size, _ := strconv.ParseUint(string(bytes.TrimSpace(digits)), 16, 63)
-		if f.at, f.left = chunk, size+uint64(len("\r\n")); size == 0 {
-			f.at = trailer
+func (f *Follower) beginLine(p []byte) (rest []byte) {
+	switch p[0] {
+	case '\r':
+	case '\n':
+		f.endFields()
+	case ' ', '\t':
+		f.at = restOfLine
+		if f.inLength {
+			f.at = lengthValue
 		}
-	case f.at == trailer:
-		if empty {
-			f.at = between
+	case 'c', 'C':
+		f.at, f.name, f.inLength = fieldName, contentLength[1:], true
+	case 't', 'T':
+		f.at, f.name, f.inLength = fieldName, transferEncoding[1:], false
+	default:
+		f.at, f.inLength = restOfLine, false
+	}
+	return p[1:]
+}
+
+func (f *Follower) matchName(p []byte) (rest []byte) {
+	for i, b := range p {
+		if lower(b) != f.name[0] {
+			f.at, f.inLength = restOfLine, false
+			return p[i:]
 		}
-	case empty && f.chunked:
-		f.at = chunkSize
-	case empty && f.left > 0:
-		f.at = body
-	case empty:
-		f.at = between
-	case hasName(line, length):
-		f.left, _ = strconv.ParseUint(string(bytes.TrimSpace(line[len(length):])), 10, 63)
-	case hasName(line, encoding):
-		f.chunked = true // net/http refuses any other.
+		f.name = f.name[1:]
+		if f.name == "" {
+			f.beginValue()
+			return p[i+1:]
+		}
+	}
+	return nil
+}
+
+func (f *Follower) beginValue() {
+	if f.inLength {
+		f.at, f.left = lengthValue, 0
+		return
+	}
+	// net/http refuses any other encoding, and ignores the field in HTTP/1.0.
+	f.at, f.chunked = restOfLine, f.minor != '0'
+}
+
+func (f *Follower) addToLength(b byte) {
+	switch {
+	case b == '\n':
+		f.at = lineStart
+	case '0' <= b && b <= '9':
+		f.left = f.left*10 + uint64(b-'0')
 	}
 }
 
-// hasName reports whether line begins with name, which ends in a colon.
-func hasName(line []byte, name string) bool {
-	return len(line) >= len(name) && line[len(name)-1] == ':' && bytes.EqualFold(line[:len(name)], []byte(name))
+func (f *Follower) endFields() {
+	switch {
+	case f.trailer:
+		f.at = between
+	case f.chunked:
+		f.at, f.left = chunkSize, 0
+	case f.left > 0:
+		f.at = body
+	default:
+		f.at = between
+	}
+}
+
+func (f *Follower) addToChunkSize(b byte) {
+	b = lower(b)
+	switch {
+	case b == '\n' && f.left == 0:
+		f.at, f.trailer, f.inLength = lineStart, true, false
+	case b == '\n':
+		f.at = chunk
+		f.left += uint64(len("\r\n"))
+	case f.at == chunkExtension:
+	case '0' <= b && b <= '9':
+		f.left = f.left*16 + uint64(b-'0')
+	case 'a' <= b && b <= 'f':
+		f.left = f.left*16 + uint64(b-'a'+10)
+	default:
+		f.at = chunkExtension
+	}
+}
+
+func (f *Follower) passData(p []byte) (rest []byte) {
+	n := min(uint64(len(p)), f.left)
+	f.left -= n
+	switch {
+	case f.left > 0:
+	case f.at == body:
+		f.at = between
+	default:
+		f.at = chunkSize
+	}
+	return p[n:]
+}
+
+func lower(b byte) byte {
+	if 'A' <= b && b <= 'Z' {
+		return b + 'a' - 'A'
+	}
+	return b
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,12 +23,13 @@ func randomRequest(r *rand.Rand) string {
 		pick(r, "", "X-Content-Length: 7"+end, "Content-Lengthy: 7"+end, "Cookie: "+strings.Repeat("z", 300)+end)
 	switch r.IntN(4) {
 	case 0:
-		return head + end
+		return pick(r, head, head+"X: folded"+end+" 7"+end, "POST / HTTP/1.0"+end+"Transfer-Encoding: chunked"+end) + end
 	case 1:
 		return head + "Content-Length: 0" + end + end
 	case 2:
 		text := body()
-		return fmt.Sprint(head, pick(r, "Content-Length: ", "content-length:", "CONTENT-LENGTH:\t 0"), len(text), pick(r, "", " "), end, end, text)
+		return fmt.Sprint(head, pick(r, "Content-Length: ", "content-length:", "CONTENT-LENGTH:\t 0",
+			"Content-Length:"+end+" ", "Content-Length: "+strings.Repeat("0", 200)), len(text), pick(r, "", " "), end, end, text)
 	}
 	head += pick(r, "Transfer-Encoding: chunked", "transfer-encoding:CHUNKED") + end + end
 	for range r.IntN(3) {
@@ -75,12 +77,45 @@ func wantWhole(t *testing.T, text string) {
 	}
 }
 
-func TestEndlessLineTakesLittleMemory(t *testing.T) {
-	var f Follower
-	for range 1000 {
-		f.Follow([]byte("a line with no end"))
+// FuzzFollower checks that the follower and net/http agree on where each request begins and ends,
+// for as long as net/http accepts them.
+func FuzzFollower(f *testing.F) {
+	for seed := range uint64(20) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		f.Add(randomRequest(r)+randomRequest(r), uint8(seed))
 	}
-	if len(f.partial) > longestLine {
-		t.Errorf("it keeps %d bytes", len(f.partial))
+	f.Fuzz(func(t *testing.T, stream string, step uint8) {
+		var follower Follower
+		follow := func(text string) (begun int) {
+			for piece := range slices.Chunk([]byte(text), int(step)+1) {
+				begun += follower.Follow(piece)
+			}
+			return begun
+		}
+		for {
+			n := acceptedLength(stream)
+			if n == 0 {
+				follow(stream) // Whatever it is, it must not panic or hang.
+				return
+			}
+			if begun := follow(stream[:n]); begun != 1 || follower.at != between || follower.InBody() {
+				t.Fatalf("counted %d, and is at %d, after %q", begun, follower.at, stream[:n])
+			}
+			stream = stream[n:]
+		}
+	})
+}
+
+// acceptedLength returns the length of the request that a server would accept at the start of stream, or zero.
+func acceptedLength(stream string) int {
+	source := strings.NewReader(stream)
+	in := bufio.NewReader(source)
+	request, err := http.ReadRequest(in)
+	if err != nil || request.ProtoMajor != 1 {
+		return 0
 	}
+	if _, err := io.Copy(io.Discard, request.Body); err != nil {
+		return 0
+	}
+	return len(stream) - source.Len() - in.Buffered()
 }
