@@ -7,6 +7,9 @@ import "encoding/binary"
 // Preface is what a client sends before its first frame.
 const Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
+// OpenGoAway is a GOAWAY that refuses nothing, since its last stream is the highest there is.
+const OpenGoAway = "\x00\x00\x08\x07\x00\x00\x00\x00\x00" + "\x7f\xff\xff\xff" + "\x00\x00\x00\x00"
+
 // The types and flags of frames, from RFC 9113 section 6.
 const (
 	TypeHeaders      = 0x1
@@ -37,13 +40,17 @@ func (f Frame) GoAway() (last, code uint32) {
 
 // A follower knows where in its frames a stream of bytes is.
 type follower struct {
+	// The first frame comes after this text, or at once if it is empty.
+	prelude string
+	matched int // The stream so far ends in this many bytes of the prelude.
+
 	header     [headerSize]byte
 	start      [8]byte
-	have       int  // bytes of the header
-	size, left int  // bytes of the payload
-	begun      bool // a frame has ended
-	inBlock    bool // a header block is unfinished
-	shut       bool // no frame may ever be added
+	have       int  // This many bytes of the header have passed.
+	size, left int  // These count the bytes of the payload.
+	begun      bool // A frame has ended.
+	inBlock    bool // A header block is unfinished.
+	shut       bool // No frame may ever be added.
 }
 
 // atGap reports whether a frame may be added here. It may not come before the first SETTINGS, inside
@@ -60,24 +67,41 @@ func (f *follower) untilBoundary() int {
 
 // follow passes over p, and calls seen for each frame that ends in it.
 func (f *follower) follow(p []byte, seen func(Frame)) {
+	if f.matched < len(f.prelude) {
+		p = f.passPrelude(p)
+	}
 	for len(p) > 0 {
 		n := min(len(p), f.untilBoundary())
 		if f.have < headerSize {
-			if f.have += copy(f.header[f.have:], p[:n]); f.have < headerSize {
+			f.have += copy(f.header[f.have:], p[:n])
+			if f.have < headerSize {
 				return
 			}
 			f.size = int(binary.BigEndian.Uint32(f.header[:]) >> 8)
 			f.left, f.start = f.size, [8]byte{}
 		} else {
-			if at, kind := f.size-f.left, f.header[3]; at < len(f.start) && (kind == TypePing || kind == TypeGoAway) {
+			at, kind := f.size-f.left, f.header[3]
+			if at < len(f.start) && (kind == TypePing || kind == TypeGoAway) {
 				copy(f.start[at:], p[:n])
 			}
 			f.left -= n
 		}
-		if p = p[n:]; f.left == 0 {
+		p = p[n:]
+		if f.left == 0 {
 			seen(f.endFrame())
 		}
 	}
+}
+
+func (f *follower) passPrelude(p []byte) (rest []byte) {
+	for ; len(p) > 0 && f.matched < len(f.prelude); p = p[1:] {
+		if p[0] == f.prelude[f.matched] {
+			f.matched++
+		} else {
+			f.matched = 0
+		}
+	}
+	return p
 }
 
 func (f *follower) endFrame() Frame {

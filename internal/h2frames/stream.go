@@ -10,15 +10,19 @@ type Writer struct {
 	to   io.Writer
 	seen func(Frame)
 
-	mu      sync.Mutex // held while writing
+	mu      sync.Mutex // It is held while writing.
 	at      follower
-	waiting []byte // frames to be added at the next gap
-	owed    []byte // the rest of them, after a write that was cut short
+	waiting []byte // These frames are to be added at the next gap.
+	owed    []byte // This is the rest of added frames whose write was cut short.
 }
 
 // NewWriter returns a Writer that calls seen for each frame that has passed through Write. That
 // function must not use the Writer.
 func NewWriter(to io.Writer, seen func(Frame)) *Writer { return &Writer{to: to, seen: seen} }
+
+// ExpectResponse says that the header of an HTTP/1 response comes before the first frame, as in an
+// upgrade. It must be called before any Write.
+func (w *Writer) ExpectResponse() { w.at.prelude = "\r\n\r\n" }
 
 // Add writes whole frames now if that is legal, and otherwise at the first place where it is. It
 // blocks as Write does. If the write fails, the next Write tries the rest again.
@@ -41,7 +45,7 @@ func (w *Writer) addLocked() error {
 	return err
 }
 
-// Write keeps its stack frame small. Net/http calls it on a new goroutine for each flush, whose stack
+// Write keeps its stack frame small. net/http calls it on a new goroutine for each flush, whose stack
 // should not have to grow.
 func (w *Writer) Write(p []byte) (n int, err error) {
 	w.mu.Lock()
@@ -66,7 +70,8 @@ func (w *Writer) writeAddingLocked(p []byte) (written int, _ error) {
 		}
 		n, err := w.to.Write(next)
 		w.at.follow(next[:n], w.seen)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
@@ -91,9 +96,15 @@ type Reader struct {
 	waiting string
 }
 
-// NewReader returns a Reader that calls seen for each frame that it has read. The preface must have
-// been read already.
+// NewReader returns a Reader that calls seen for each frame that it has read. It starts after the
+// preface, unless ExpectPreface is called.
 func NewReader(from io.Reader, seen func(Frame)) *Reader { return &Reader{from: from, seen: seen} }
+
+// ExpectPreface says that the preface comes before the first frame. It must be called before any Read.
+func (r *Reader) ExpectPreface() { r.at.prelude = Preface }
+
+// Passed follows bytes that were read from the source without going through the Reader.
+func (r *Reader) Passed(p []byte) { r.at.follow(p, r.seen) }
 
 // Add makes Read return whole frames at the first place where that is legal. It must not be called
 // during a Read.
