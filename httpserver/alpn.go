@@ -1,98 +1,105 @@
 package httpserver
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
-	"reflect"
-	"runtime"
-	"strings"
+	"os"
+	"sync"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/h2frames"
+	"github.com/lastcall/lastcall/internal/httphook"
+	"github.com/lastcall/lastcall/lifecycle"
 )
 
-const (
-	// cleartextEntry is the key in TLSNextProto by which Go 1.26 and x/net serve HTTP/2 on any net.Conn.
-	cleartextEntry = "unencrypted_http2"
-	// prefaceLimit is how long net/http waits for HTTP/2's preface.
-	prefaceLimit = 10 * time.Second
-)
+// prefaceLimit is how long net/http waits for HTTP/2's preface.
+const prefaceLimit = 10 * time.Second
 
-// An alpnRoute is a way to make the server speak HTTP/2 on a wrapper of a TLS connection, so that
-// its frames can be followed.
-type alpnRoute uint8
-
-const (
-	noRoute alpnRoute = iota
-	// Go 1.26 and x/net's own server insist on a *tls.Conn, except in their entry for cleartext.
-	byCleartextEntry
-	// Go 1.27 serves any connection that has a ConnectionState, and leaves a stub in TLSNextProto.
-	byConnectionState
-)
-
-// routeHTTP2 finds the route for srv, whose HTTP/2 has been set up, and prepares it.
-func (r *running) routeHTTP2(srv *http.Server) alpnRoute {
-	secure, cleartext := srv.TLSNextProto["h2"], srv.TLSNextProto[cleartextEntry]
-	if secure == nil {
-		return noRoute
+// afterHandshake returns what net/http should serve for the protocol that was agreed.
+func (r *running) afterHandshake(c *conn) net.Conn {
+	switch c.secure.ConnectionState().NegotiatedProtocol {
+	case "", "http/1.1", "http/1.0":
+		c.http1.followed, c.http1.unexplained = true, true
+		return &plaintext{c.secure, c}
+	case "h2":
+		return r.beginHTTP2(c)
 	}
-	name, file := origin(secure)
-	if cleartext == nil {
-		if strings.HasPrefix(name, "net/http.") {
-			return byConnectionState
-		}
-		return noRoute
-	}
-	if _, other := origin(cleartext); other != file {
-		return noRoute // The program has a function of its own for "h2", which must not be bypassed.
-	}
-	srv.TLSNextProto = maps.Clone(srv.TLSNextProto)
-	srv.TLSNextProto["h2"] = func(srv *http.Server, nc *tls.Conn, h http.Handler) {
-		if c := r.find(nc); c != nil {
-			cleartext(srv, tls.Client(carrier{&plaintext{nc, c}}, nil), h)
-		} else {
-			secure(srv, nc, h)
-		}
-	}
-	return byCleartextEntry
+	return c.secure // It is for a function in TLSNextProto.
 }
 
-// origin returns the name of a function and the file that defines it.
-func origin(f func(*http.Server, *tls.Conn, http.Handler)) (name, file string) {
-	code := runtime.FuncForPC(reflect.ValueOf(f).Pointer())
-	file, _ = code.FileLine(code.Entry())
-	return code.Name(), file
-}
-
-// A carrier takes a connection through the cleartext entry, which finds it by this method.
-type carrier struct{ net.Conn }
-
-func (c carrier) UnencryptedNetConn() net.Conn { return c.Conn }
-
-// beginHTTP2 returns what net/http should serve, or nil if the connection is to be closed. It reads
-// the preface, as the cleartext entry expects of its caller.
 func (r *running) beginHTTP2(c *conn) net.Conn {
-	if r.alpnRoute == noRoute {
-		return c.secure
+	switch r.http2Route() {
+	case httphook.ByCleartextEntry:
+		h := newHTTP2Conn(c, c.secure)
+		h.readPreface = sync.OnceValue(c.readPreface)
+		c.follow(h)
+	case httphook.ByConnectionState:
+		h := newHTTP2Conn(c, c.secure)
+		h.in.ExpectPreface()
+		c.follow(h)
+		return &plaintext{c.secure, c}
+	case httphook.NoRoute:
+		if r.srv.TLSNextProto["h2"] != nil {
+			c.establish() // The program's own function need not call ConnState.
+		}
 	}
+	return c.secure
+}
+
+// followedWrapper returns the wrapper through which nc's HTTP/2 frames must pass, or nil.
+func (r *running) followedWrapper(nc *tls.Conn) net.Conn {
+	c := r.find(nc)
+	if c == nil || c.http2.Load() == nil {
+		return nil
+	}
+	return &plaintext{nc, c}
+}
+
+// readPreface does for the cleartext entry what net/http does on a TLS connection, with the same
+// line in the log. If the preface does not come, it closes the connection and reports false.
+func (c *conn) readPreface() bool {
 	preface := make([]byte, len(h2frames.Preface))
 	_ = c.secure.SetReadDeadline(time.Now().Add(prefaceLimit))
-	if _, err := io.ReadFull(c.secure, preface); errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) {
-		return nil
-	} else if err != nil || string(preface) != h2frames.Preface {
-		r.logf("http2: server: no preface from client %v: %v", c.RemoteAddr(), cmp.Or(err, errors.New("bogus greeting")))
-		return nil
+	_, err := io.ReadFull(c.secure, preface)
+	if err == nil && string(preface) != h2frames.Preface {
+		err = fmt.Errorf("bogus greeting %q", preface)
 	}
-	_ = c.secure.SetReadDeadline(time.Time{})
-	if r.alpnRoute == byCleartextEntry {
-		c.followHTTP2(c.secure, "")
-		return c.secure
+	if err == nil {
+		_ = c.secure.SetReadDeadline(time.Time{})
+		return true
 	}
-	c.followHTTP2(c.secure, h2frames.Preface)
-	return &plaintext{c.secure, c}
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed)
+	if !hungUp && !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.r.logf("http2: server: error reading preface from client %v: %v", c.RemoteAddr(), err)
+	}
+	_ = c.secure.Close()
+	return false
+}
+
+// hookProtocols makes each call of the program's functions in TLSNextProto a task. The drain cannot
+// see the requests of such a protocol, so it waits for the function, as Shutdown does.
+func (r *running) hookProtocols(srv *http.Server) {
+	srv.TLSNextProto = maps.Clone(srv.TLSNextProto)
+	for protocol, serve := range srv.TLSNextProto {
+		if protocol == "h2" || protocol == httphook.CleartextEntry || serve == nil {
+			continue
+		}
+		srv.TLSNextProto[protocol] = func(srv *http.Server, nc *tls.Conn, h http.Handler) {
+			c, task := r.find(nc), &lifecycle.Task{Method: "ALPN", Path: protocol}
+			r.host.Prepare(r.base, task)
+			if !c.begin(task) {
+				return
+			}
+			defer c.end(task)
+			if c != nil {
+				c.Keep()
+			}
+			task.Run(func() { serve(srv, nc, h) })
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/lastcall/lastcall/internal/h2frames"
 	"github.com/lastcall/lastcall/netserver"
@@ -17,20 +18,28 @@ import (
 type conn struct {
 	*netserver.Conn
 	r      *running
-	secure *tls.Conn       // nil without TLS
-	ctx    context.Context // set if the user's hooks saw the connection ahead of its TLS handshake
+	secure *tls.Conn       // It is nil without TLS.
+	ctx    context.Context // It is set if the program's hooks saw the connection ahead of its TLS handshake.
 	http2  atomic.Pointer[http2Conn]
 
 	// Only the goroutine that reads uses these, and net/http's hooks while nothing reads.
 	http1    http1
 	records  records
-	expected string // what must still come, for the first bytes to be HTTP/2's preface
-	preface  bool   // they are at least its start
+	expected string // This must still come for the connection's first bytes to be HTTP/2's preface.
+	preface  bool   // The connection's first bytes match the start of HTTP/2's preface.
 
-	detached    bool        // its listener does the TLS, so its bytes do not pass through here
-	established bool        // net/http has begun on HTTP/1 or HTTP/2
-	served      atomic.Bool // it has carried an HTTP/2 request
+	detached    bool        // Its listener does the TLS, so its bytes do not pass through here.
+	established bool        // net/http has begun on HTTP/1 or HTTP/2.
+	served      atomic.Bool // It has carried an HTTP/2 request.
+	hijacked    atomic.Bool
+
+	ageTimer atomic.Pointer[time.Timer]
+	aged     atomic.Bool // It is past MaxConnectionAge.
 }
+
+// resetAvoidance is how long net/http waits before it closes a connection whose client may still be
+// sending, since the reset that follows can destroy the response.
+const resetAvoidance = 500 * time.Millisecond
 
 type connKey struct{}
 
@@ -49,29 +58,33 @@ func (c *conn) Read(p []byte) (int, error) {
 		return h.Read(p)
 	}
 	c.beforeRead()
-	if c.expected != "" && c.r.cleartextHTTP2 {
-		p = p[:min(len(p), len(c.expected))] // The frames after the preface must be followed.
-	}
 	n, err := c.Conn.Read(p)
-	if c.afterRead(p[:n]); c.expected != "" && n > 0 {
-		c.lookForPreface(p[:min(n, len(c.expected))])
+	c.afterRead(p[:n])
+	if c.expected != "" && n > 0 {
+		c.lookForPreface(p[:n])
 	}
 	return n, err
 }
 
-// lookForPreface is given the next bytes of a connection without TLS.
+// lookForPreface is given the next bytes of a connection without TLS. The frames after a preface are
+// followed whether net/http serves them or a handler does, as h2c.NewHandler would.
 func (c *conn) lookForPreface(next []byte) {
 	const telling = len("PRI") // That tells the preface from every common HTTP/1 method.
-	if string(next) != c.expected[:len(next)] {
+	n := min(len(next), len(c.expected))
+	if string(next[:n]) != c.expected[:n] {
 		c.expected = ""
 		return
 	}
-	if c.expected = c.expected[len(next):]; !c.preface && len(h2frames.Preface)-len(c.expected) >= telling {
-		c.preface, c.http1.followed = true, false
+	c.expected = c.expected[n:]
+	if !c.preface && len(h2frames.Preface)-len(c.expected) >= telling {
+		c.preface = true
+		c.http1.followed = false
 		c.SetState(netserver.StateHandshake)
 	}
-	if c.expected == "" && c.r.cleartextHTTP2 {
-		c.followHTTP2(c.Conn, "")
+	if c.expected == "" {
+		h := newHTTP2Conn(c, c.Conn)
+		h.in.Passed(next[n:])
+		c.follow(h)
 	}
 }
 
@@ -82,20 +95,51 @@ func (c *conn) Write(p []byte) (int, error) {
 	return c.NetConn().Write(p)
 }
 
-// WriteTo keeps splice for hijacked connections, whose traffic does not matter.
-func (c *conn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, c.NetConn()) }
+// WriteTo keeps splice for hijacked connections, unless their frames are followed.
+func (c *conn) WriteTo(w io.Writer) (int64, error) {
+	if c.http2.Load() != nil {
+		return io.Copy(w, struct{ io.Reader }{c})
+	}
+	return io.Copy(w, c.NetConn())
+}
+
+// ReadFrom keeps sendfile and splice in the same way.
+func (c *conn) ReadFrom(r io.Reader) (int64, error) {
+	if c.http2.Load() != nil {
+		return io.Copy(struct{ io.Writer }{c}, r)
+	}
+	return c.Conn.ReadFrom(r)
+}
+
+// feignsReadFrom reports whether net/http sees a ReadFrom that the accepted connection lacks, as a Unix
+// socket does. It would then flush early, and send in chunks a short response that could have a length.
+func (c *conn) feignsReadFrom() bool {
+	if c == nil || c.secure != nil {
+		return false
+	}
+	_, has := c.NetConn().(io.ReaderFrom)
+	return !has
+}
 
 func (c *conn) Close() error {
-	c.closing()
+	c.closing(c.Conn)
 	return c.Conn.Close()
 }
 
 // closing must come before the close, since that may end the drain, and a later loss would go uncounted.
-func (c *conn) closing() {
+// It is given the layer that is being closed.
+func (c *conn) closing(layer interface{ CloseWrite() error }) {
+	c.stopAging()
 	if h := c.http2.Load(); h != nil {
 		c.r.goodbye.leave(h)
-	} else if n := c.http1.abandoned(); n > 0 {
-		c.r.host.CountLost(n, "a client that does not pipeline")
+		c.r.countLost(int(h.refused.Swap(0)), heedfulClient)
+		return
+	}
+	c.r.countLost(c.http1.abandoned(), "a client that does not pipeline")
+	// In a shutdown, netserver keeps the socket open until the response has been acknowledged.
+	if c.http1.refusedBody.Swap(false) && c.r.stopping.Err() == nil {
+		_ = layer.CloseWrite()
+		time.Sleep(resetAvoidance)
 	}
 }
 
@@ -152,7 +196,7 @@ func (c *conn) enter(state http.ConnState) {
 		c.SetState(netserver.StateActive)
 	case http.StateIdle:
 		if c.http1.followed {
-			c.http1.busy = false
+			c.http1.release()
 			c.describe()
 			return
 		}
@@ -161,22 +205,25 @@ func (c *conn) enter(state http.ConnState) {
 	case http.StateHijacked:
 		c.http1.followed = false
 		c.http1.saidClose.Store(false)
+		c.hijacked.Store(true)
 		c.Keep()
-		if c.forget(); c.preface {
-			c.r.lostToH2C()
-		}
+		c.forget()
 	case http.StateClosed:
-		if c.forget(); c.detached {
+		c.forget()
+		if c.detached {
 			_ = c.Close()
 		}
 	}
 }
 
 func (c *conn) establish() {
-	if c.established = true; !c.speaksHTTP2() {
+	c.established = true
+	c.beginAging()
+	if !c.speaksHTTP2() {
 		return
 	}
-	if c.Keep(); c.http2.Load() == nil && !c.preface {
+	c.Keep()
+	if c.http2.Load() == nil && !c.preface {
 		c.r.goodbye.warnOneStep()
 		c.r.goodbye.expectUnfollowed()
 	}

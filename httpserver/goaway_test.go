@@ -72,7 +72,7 @@ func eachWayToHTTP2(t *testing.T, test func(*testing.T, serveHTTP2)) {
 	}
 }
 
-func servingHTTP2(t *testing.T, way string) serveHTTP2 {
+func servingHTTP2(t *testing.T, way string, own ...httpserver.Option) serveHTTP2 {
 	return func(srv *http.Server, opts ...lifecycle.Option) *site {
 		server, client := testcert.Pair(t)
 		server.ClientAuth, client.NextProtos = tls.RequireAndVerifyClientCert, []string{"h2"}
@@ -87,7 +87,7 @@ func servingHTTP2(t *testing.T, way string) serveHTTP2 {
 			server.NextProtos = client.NextProtos
 			wrap = func(l net.Listener) net.Listener { return tls.NewListener(l, server) }
 		}
-		s := start(t, httpserver.New(srv, httpserver.Net(netserver.Wrap(wrap))), opts...)
+		s := start(t, httpserver.New(srv, append(own, httpserver.Net(netserver.Wrap(wrap)))...), opts...)
 		s.tls = client
 		return s
 	}

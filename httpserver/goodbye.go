@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/verdict"
+	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -23,14 +24,14 @@ const (
 // answered the first. Those that do not answer, or cannot be followed, get it together.
 type goodbye struct {
 	host        *lifecycle.Host
-	finalForAll func() // sends net/http's GOAWAY on every connection that has not had it
+	finalForAll func() // It sends net/http's GOAWAY on every connection that has not had it.
 	warnOneStep func()
 
 	mu         sync.Mutex
-	waiting    map[*http2Conn]wait // those that may not have had the final GOAWAY
-	unfollowed bool                // a connection that is not followed may not have had it
-	lateUntil  time.Time           // until then, a new one of those may still be sending its request
-	began      time.Time           // zero before the drain
+	waiting    map[*http2Conn]wait // These may not have had the final GOAWAY.
+	unfollowed bool                // A connection that is not followed may not have had it either.
+	lateUntil  time.Time           // Until then, a new unfollowed connection may be sending its request.
+	began      time.Time           // It is zero before the drain.
 	patrolling bool
 	unanswered int
 }
@@ -41,8 +42,8 @@ type wait struct{ announced, lastBusy time.Time }
 func (g *goodbye) prepare(host *lifecycle.Host, finalForAll func()) {
 	g.host, g.finalForAll, g.waiting = host, finalForAll, make(map[*http2Conn]wait)
 	g.warnOneStep = sync.OnceFunc(func() {
-		host.Warn(errors.New("HTTP/2 clients will get only one GOAWAY, so a proxy may fail the requests that cross it: " +
-			"serve HTTP/2 with net/http or a recent http2.ConfigureServer, on a *tls.Conn, and leave TLSNextProto as they set it"))
+		host.Warn(warning.New("HTTP/2 gets only one GOAWAY", errors.New("HTTP/2 clients will get only one GOAWAY, so a proxy may fail the requests that cross it: "+
+			"serve HTTP/2 with net/http or a recent http2.ConfigureServer, on a *tls.Conn, and leave TLSNextProto as they set it")))
 	})
 }
 
@@ -50,7 +51,8 @@ func (g *goodbye) prepare(host *lifecycle.Host, finalForAll func()) {
 func (g *goodbye) join(h *http2Conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.waiting[h] = (wait{}); !g.began.IsZero() {
+	g.waiting[h] = wait{}
+	if !g.began.IsZero() {
 		g.announceLocked(h)
 	}
 }
@@ -65,7 +67,8 @@ func (g *goodbye) leave(h *http2Conn) {
 func (g *goodbye) expectUnfollowed() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.unfollowed = true; !g.began.IsZero() {
+	g.unfollowed = true
+	if !g.began.IsZero() {
 		g.lateUntil = time.Now().Add(firstRequestWait)
 		g.patrolLocked()
 	}
@@ -113,8 +116,34 @@ func (g *goodbye) patrol() (again bool) {
 	deadline, unhurried := g.host.Deadline(), g.host.Unhurried()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, limit := time.Now(), deadline.Add(-min(closingTime, deadline.Sub(g.began)/2))
-	again = now.Before(g.lateUntil) && now.Before(limit)
+	g.patrolling = g.worthWaitingLocked(deadline, unhurried)
+	if g.patrolling {
+		return true
+	}
+	if len(g.waiting) == 0 && !g.unfollowed {
+		return false
+	}
+	for h := range g.waiting {
+		if !h.answered.Load() {
+			g.unanswered++
+		}
+		if h.c.hijacked.Load() {
+			go h.askForFinal(0) // A handler's own HTTP/2 server does not hear finalForAll.
+		}
+	}
+	clear(g.waiting)
+	g.unfollowed = false
+	g.finalForAll()
+	return false
+}
+
+// worthWaitingLocked forgets the connections that have had the final GOAWAY, and reports whether
+// any other should have more time.
+func (g *goodbye) worthWaitingLocked(deadline time.Time, unhurried bool) bool {
+	now := time.Now()
+	timeToClose := min(closingTime, deadline.Sub(g.began)/2)
+	inTime := now.Before(deadline.Add(-timeToClose))
+	worth := inTime && now.Before(g.lateUntil)
 	for h, w := range g.waiting {
 		if h.hasHadFinal() {
 			delete(g.waiting, h)
@@ -125,21 +154,11 @@ func (g *goodbye) patrol() (again bool) {
 			w.lastBusy = now
 			g.waiting[h] = w
 		}
-		patient := now.Before(limit) && (unhurried || now.Sub(w.lastBusy) < verdict.AnswerWait)
-		again = again || patient || now.Sub(w.announced) < min(firstRequestWait, deadline.Sub(w.announced)/2)
+		mayAnswer := unhurried || now.Sub(w.lastBusy) < verdict.AnswerWait
+		justTold := now.Sub(w.announced) < min(firstRequestWait, deadline.Sub(w.announced)/2)
+		worth = worth || inTime && mayAnswer || justTold
 	}
-	if g.patrolling = again; again || len(g.waiting) == 0 && !g.unfollowed {
-		return again
-	}
-	for h := range g.waiting {
-		if !h.answered.Load() {
-			g.unanswered++
-		}
-	}
-	clear(g.waiting)
-	g.unfollowed = false
-	g.finalForAll()
-	return false
+	return worth
 }
 
 // report warns of the clients that never showed that they had read the first GOAWAY.
@@ -149,6 +168,7 @@ func (g *goodbye) report() {
 	g.unanswered = 0
 	g.mu.Unlock()
 	if n > 0 {
-		g.host.Warn(fmt.Errorf("HTTP/2 clients that did not answer their GOAWAY in time, and may lose a later request: %d", n))
+		g.host.Warn(warning.New("HTTP/2 clients did not answer their GOAWAY",
+			fmt.Errorf("HTTP/2 clients that did not answer their GOAWAY in time, and may lose a later request: %d", n)))
 	}
 }

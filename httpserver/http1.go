@@ -12,24 +12,31 @@ import (
 // a spare line end or a TLS key update is no request, and a pipelined one comes with the one before.
 type http1 struct {
 	requests    h1requests.Follower
-	followed    bool // the connection's plaintext passes through afterRead
-	busy        bool // net/http has a request in hand
-	unexplained bool // bytes have been read since netserver was last told the state
+	followed    bool // The connection's plaintext passes through afterRead.
+	busy        bool // net/http has a request in hand.
+	unexplained bool // Bytes have been read since netserver was last told the state.
 
-	// Net/http reads ahead on one goroutine while the handler answers on another.
-	begun     atomic.Int64 // requests whose first byte has been read
-	taken     atomic.Int64 // of those, the ones that net/http has begun to answer
-	lastOwed  atomic.Int64 // the last one that had begun when the shutdown first met a response
-	saidClose atomic.Bool
+	// net/http reads ahead on one goroutine while the handler answers on another.
+	begun       atomic.Int64 // This counts the requests whose first byte has been read.
+	taken       atomic.Int64 // This counts the requests that net/http has begun to answer.
+	lastOwed    atomic.Int64 // This is the value of begun when a response first wanted to say "close".
+	saidClose   atomic.Bool
+	midBody     atomic.Bool // The handler has read a part of the body from the network, and more is to come.
+	refusedBody atomic.Bool // The response said "close" in order to end an upload.
 }
 
 // afterRead is given the plaintext that has been read.
 func (c *conn) afterRead(p []byte) {
-	if h := &c.http1; h.followed && len(p) > 0 {
-		if n := h.requests.Follow(p); n > 0 {
-			h.begun.Add(int64(n))
-		}
-		h.unexplained = true
+	h := &c.http1
+	if !h.followed || len(p) == 0 {
+		return
+	}
+	if n := h.requests.Follow(p); n > 0 {
+		h.begun.Add(int64(n))
+	}
+	h.unexplained = true
+	if h.busy {
+		h.midBody.Store(h.requests.InBody() && h.begun.Load() == h.taken.Load())
 	}
 }
 
@@ -56,7 +63,14 @@ func (h *http1) take() {
 	h.taken.Add(1)
 }
 
-// sayClose reports whether a response in the shutdown should be the connection's last. The requests
+func (h *http1) release() {
+	h.busy = false
+	if h.midBody.Load() {
+		h.midBody.Store(false)
+	}
+}
+
+// sayClose reports whether a response that may be the connection's last should be. The requests
 // that are pipelined behind the first such response are answered too. Later ones are not, or a client
 // that always has one under way could never be sent away.
 func (h *http1) sayClose() bool {
@@ -79,21 +93,25 @@ func (h *http1) abandoned() int {
 // records follows the boundaries of TLS records. Until one is whole, crypto/tls shows nothing of it.
 type records struct {
 	header [5]byte
-	have   uint8  // bytes of header
-	left   uint16 // bytes of the record's body
+	have   uint8  // This many bytes of the header have passed.
+	left   uint16 // This many bytes remain of the record's body.
 }
 
 func (r *records) partial() bool { return r.have > 0 || r.left > 0 }
 
 func (r *records) follow(p []byte) {
 	for len(p) > 0 {
-		n := min(len(p), int(r.left))
-		if r.left -= uint16(n); n == 0 {
-			n = copy(r.header[r.have:], p)
-			if r.have += uint8(n); int(r.have) == len(r.header) {
-				r.have, r.left = 0, binary.BigEndian.Uint16(r.header[3:])
-			}
+		if r.left > 0 {
+			n := min(len(p), int(r.left))
+			r.left -= uint16(n)
+			p = p[n:]
+			continue
 		}
+		n := copy(r.header[r.have:], p)
+		r.have += uint8(n)
 		p = p[n:]
+		if int(r.have) == len(r.header) {
+			r.have, r.left = 0, binary.BigEndian.Uint16(r.header[3:])
+		}
 	}
 }

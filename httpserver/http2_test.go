@@ -137,13 +137,3 @@ func TestShutdownFunctionsRunOnce(t *testing.T) {
 		}
 	}
 }
-
-func TestHijackedPrefaceIsWarnedOf(t *testing.T) {
-	hijacked := make(chan net.Conn, 1)
-	s := start(t, httpserver.New(&http.Server{Handler: upgrade(hijacked)})) // As x/net's h2c handler does.
-	s.dial().send(greeting)
-	must(t, (<-hijacked).Close())
-	if report := s.wantClean(); !strings.Contains(report.String(), "SetUnencryptedHTTP2") {
-		t.Errorf("%v", report)
-	}
-}

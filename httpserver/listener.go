@@ -10,15 +10,16 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/h2frames"
+	"github.com/lastcall/lastcall/internal/httphook"
 	"github.com/lastcall/lastcall/netserver"
 )
 
 // A listener gives net/http its connections. One that uses TLS is handed over only after its
 // handshake, because what net/http must be given depends on the protocol that was agreed.
 type listener struct {
-	net.Listener // netserver's
+	net.Listener // This is netserver's listener.
 	r            *running
-	encrypt      func(net.Conn) *tls.Conn // nil unless the server does the TLS
+	encrypt      httphook.Encrypter // It is nil unless the server does the TLS.
 
 	// From the first TLS connection on, Accept waits for two things, and so takes both from channels.
 	accepted chan accepted
@@ -62,23 +63,26 @@ func (l *listener) Accept() (net.Conn, error) {
 
 // admit returns what net/http should serve, or nil if a TLS handshake must come first.
 func (l *listener) admit(c *conn) net.Conn {
-	if _, secure := c.NetConn().(encrypted); !secure && l.encrypt == nil {
+	_, secure := c.NetConn().(encrypted)
+	mustEncrypt := l.encrypt != nil && !hasTLSInside(c.NetConn())
+	if !secure && !mustEncrypt {
 		c.expected, c.http1.followed = h2frames.Preface, true
 		c.SetState(netserver.StateIdle)
 		return c
 	}
 	c.SetState(netserver.StateHandshake)
-	if l.encrypt != nil {
+	if mustEncrypt {
 		c.secure = l.encrypt(c)
 	} else {
 		c.detached = true
 		l.r.detached.Store(c.Detach(), c)
-		if c.secure, _ = c.NetConn().(*tls.Conn); c.secure == nil {
+		c.secure, _ = c.NetConn().(*tls.Conn)
+		if c.secure == nil {
 			return c.NetConn() // Only net/http knows what to do with another package's TLS.
 		}
 	}
 	// The user's hooks see the connection before its handshake, as they do on a bare server.
-	ctx := l.r.connContext(context.WithValue(l.r.base, http.ServerContextKey, l.r.srv), c.secure)
+	ctx := l.r.programsContext(context.WithValue(l.r.base, http.ServerContextKey, l.r.srv), c.secure)
 	l.r.connState(c.secure, http.StateNew)
 	c.ctx = ctx
 	if l.accepted == nil {
@@ -138,7 +142,6 @@ func (l *listener) shakeHands(c *conn) {
 			}
 		}
 		_ = c.secure.Close()
-		c.closing()
 		c.enter(http.StateClosed)
 		l.r.connState(c.secure, http.StateClosed)
 	}()

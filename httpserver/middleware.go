@@ -52,33 +52,35 @@ func sendToSuccessor(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusTemporaryRedirect)
 }
 
-// Track makes the drain wait for h even if it outlives its request, as it can behind
-// [http.TimeoutHandler], which runs it on a goroutine of its own:
-//
-//	http.TimeoutHandler(httpserver.Track(h), limit, "")
+// Track makes the drain wait for h even if it outlives its request, and name it by its method and
+// path if it is cut. It is for middleware that runs h on a goroutine of its own, as a framework's
+// timeout may. The drain waits for a handler behind [http.TimeoutHandler] without it, but cannot
+// tell which request that was.
 //
 // Outside an app it only calls h.
-func Track(h http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if lifecycle.HostOf(r.Context()) == nil {
-			h.ServeHTTP(w, r)
-			return
-		}
-		err := lifecycle.Do(r.Context(), r.Method+" "+r.URL.Path, func(ctx context.Context) error {
-			h.ServeHTTP(w, r.WithContext(ctx))
-			return nil
-		})
-		if err != nil {
-			refuse(w, r)
-		}
+func Track(h http.Handler) http.Handler { return &tracked{h} }
+
+type tracked struct{ handler http.Handler }
+
+func (t *tracked) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if lifecycle.HostOf(r.Context()) == nil {
+		t.handler.ServeHTTP(w, r)
+		return
+	}
+	err := lifecycle.Do(r.Context(), r.Method+" "+r.URL.Path, func(ctx context.Context) error {
+		t.handler.ServeHTTP(w, r.WithContext(ctx))
+		return nil
 	})
+	if err != nil {
+		refuse(w, r)
+	}
 }
 
 // refuse ends a request that has no answer, in a way that makes its client come back.
 func refuse(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	// A browser's EventSource reconnects when a stream ends, and never after an error status.
-	if kind := w.Header().Get("Content-Type"); isEventStream(kind) || kind == "" && r.Method == http.MethodGet && isEventStream(r.Header.Get("Accept")) {
+	if answersWithEvents(w, r) {
 		w.Header().Set("Content-Type", eventStream)
 		w.Header().Del("Content-Length")
 		w.WriteHeader(http.StatusOK)
@@ -89,6 +91,14 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 }
 
 const eventStream = "text/event-stream"
+
+// answersWithEvents goes by the response's type, or by what the client asked for if that is not set.
+func answersWithEvents(w http.ResponseWriter, r *http.Request) bool {
+	if kind := w.Header().Get("Content-Type"); kind != "" {
+		return isEventStream(kind)
+	}
+	return r.Method == http.MethodGet && isEventStream(r.Header.Get("Accept"))
+}
 
 func isEventStream(mediaType string) bool {
 	name, _, _ := mime.ParseMediaType(mediaType)

@@ -27,7 +27,7 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	x.task.Method, x.task.Path, x.task.Route = req.Method, req.URL.Path, (*route)(x)
 	setContext(req, r.host.Prepare(req.Context(), &x.task))
 	if !c.begin(&x.task) {
-		panic(http.ErrAbortHandler) // Its connection is closed, and pools may be.
+		panic(http.ErrAbortHandler) // Its connection is closed, and the pools may be closed too.
 	}
 	defer c.end(&x.task)
 
@@ -42,8 +42,9 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	// On HTTP/2 "close" becomes a GOAWAY, which fails some clients' requests, and so waits for the drain.
 	// A tunnel's 200 must not say "close", and nothing follows it anyway.
-	if x.writer.committed = !http1 || req.Close || req.Method == http.MethodConnect; http1 {
-		x.writer.ResponseWriter, x.writer.c, x.writer.header = w, c, req.Header
+	x.writer.committed = !http1 || req.Close || req.Method == http.MethodConnect
+	if http1 {
+		x.writer.ResponseWriter, x.writer.c, x.writer.request = w, c, req
 		w = &x.writer
 	}
 	x.task.Run(func() { handler.ServeHTTP(w, req) })
@@ -63,7 +64,7 @@ func growStack() {
 }
 
 // setContext changes the request in place, since net/http removes the temporary files of the one that
-// it made. It is not inlined, or the copy would stay on the stack of each HTTP/2 handler's new goroutine.
+// it made. Inlining would put a copy of the request on each handler's stack, so it is turned off.
 //
 //go:noinline
 func setContext(req *http.Request, ctx context.Context) { *req = *req.WithContext(ctx) }
@@ -72,7 +73,8 @@ func setContext(req *http.Request, ctx context.Context) { *req = *req.WithContex
 func answerOptions(w http.ResponseWriter, req *http.Request) {
 	const mostBody = 4 << 10
 	w.Header().Set("Content-Length", "0")
-	if n, _ := io.CopyN(io.Discard, req.Body, mostBody+1); n > mostBody && req.ProtoMajor == 1 {
+	n, _ := io.CopyN(io.Discard, req.Body, mostBody+1)
+	if n > mostBody && req.ProtoMajor == 1 {
 		w.Header().Set("Connection", "close")
 	}
 }

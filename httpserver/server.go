@@ -18,8 +18,11 @@ package httpserver
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/lastcall/lastcall/internal/adapter"
 	"github.com/lastcall/lastcall/lifecycle"
@@ -33,8 +36,15 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
-	adapter adapter.Adapter[*http.Server]
-	route   func(*http.Request) string
+	adapter  adapter.Adapter[*http.Server]
+	settings settings
+}
+
+// settings holds what the options have set.
+type settings struct {
+	route  func(*http.Request) string
+	maxAge time.Duration
+	values context.Context // Requests have its values.
 }
 
 // An Option configures a [Server].
@@ -72,7 +82,7 @@ func Net(opts ...netserver.Option) Option {
 // /orders/{id}". It gets a request with only the method, host and path. It is not needed if the
 // server's Handler is itself a [http.ServeMux].
 func RouteOf(route func(*http.Request) string) Option {
-	return option(func(s *Server) { s.route = route })
+	return option(func(s *Server) { s.settings.route = route })
 }
 
 // Lifecycle gives [Serve] the options of package lifecycle, such as its time limits and its
@@ -90,20 +100,23 @@ func Lifecycle(opts ...lifecycle.Option) Option {
 // handles no signal and never exits the process.
 func Serve(ctx context.Context, srv *http.Server, opts ...Option) error {
 	s := New(srv, opts...)
+	s.settings.values = ctx
 	return s.adapter.ServeAlone(ctx, "http", s)
 }
 
 // New runs srv, which must not be in use. It listens on srv.Addr, which takes the
 // forms of [Address], and uses TLS if srv.TLSConfig has a certificate.
 //
-// The start replaces srv's Handler, TLSConfig and hooks with wrappers that call
-// the originals. Functions given to RegisterOnShutdown before the start run when
-// the drain begins, and only once if the program calls Shutdown too.
+// The start replaces srv's Handler, TLSConfig and hooks with wrappers that call the originals, so
+// srv can be served only once. Requests have the values of its BaseContext, but do not end with that.
+// Functions given to RegisterOnShutdown run when the drain begins, and only once if the program
+// calls Shutdown too. If the listener does the TLS, TLSConfig adds none.
 //
-// Three things differ from a bare server. Hijack returns a wrapper, whose NetConn
-// method gives the accepted connection. [http.MaxBytesReader] still enforces its
-// limit, but does not add "Connection: close". And a connection that x/net's h2c
-// handler took over counts as hijacked, so use srv.Protocols for that.
+// Three things differ from a bare server. Hijack returns a wrapper, whose NetConn method gives the
+// accepted connection. [http.MaxBytesReader] cannot tell the server that it has reached its limit, so
+// the connection closes after a 413, or after another error status in the middle of an upload. And
+// the server's goroutines have the profiler label "lastcall.server", by which the drain finds the
+// handlers that [http.TimeoutHandler] has left running.
 func New(srv *http.Server, opts ...Option) *Server {
 	return Build(func(context.Context) (*http.Server, error) { return srv, nil }, opts...)
 }
@@ -112,7 +125,7 @@ func New(srv *http.Server, opts ...Option) *Server {
 // dependencies are up. The function may block, and may pass its context to
 // [lifecycle.Handle.Get].
 func Build(build func(context.Context) (*http.Server, error), opts ...Option) *Server {
-	s := new(Server)
+	s := &Server{settings: settings{values: context.Background()}}
 	s.adapter.Make, s.adapter.Serve, s.adapter.Adopt = build, s.serve, adopt
 	for _, opt := range opts {
 		if opt != nil {
@@ -145,7 +158,15 @@ func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
 func (s *Server) AlreadyServing() bool { return s != nil && s.adapter.Serve == nil }
 
 // Start makes the server, binds it and returns once it is accepting.
-func (s *Server) Start(ctx context.Context) error { return s.adapter.Start(ctx) }
+func (s *Server) Start(ctx context.Context) error {
+	switch age := s.settings.maxAge; {
+	case age < 0:
+		return lifecycle.Final(fmt.Errorf("MaxConnectionAge is negative: %v", age))
+	case age > 0 && s.adapter.Serve == nil:
+		return lifecycle.Final(errors.New("an adopted server takes no MaxConnectionAge"))
+	}
+	return s.adapter.Start(ctx)
+}
 
 // StopAdmitting turns new clients away, and sends HTTP/2 clients their first GOAWAY.
 func (s *Server) StopAdmitting(ctx context.Context) error { return s.adapter.StopAdmitting(ctx) }

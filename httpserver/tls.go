@@ -1,12 +1,10 @@
 package httpserver
 
 import (
-	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
-
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // A plaintext is a TLS connection whose decrypted bytes are followed. Its handshake is over.
@@ -24,9 +22,9 @@ func (p *plaintext) Read(b []byte) (int, error) {
 		c.beforeRead()
 	}
 	n, err := p.Conn.Read(b)
-	// The drain cannot see that a detached connection is between two reads.
-	if c.afterRead(b[:n]); c.detached {
-		c.beforeRead()
+	c.afterRead(b[:n])
+	if c.detached {
+		c.beforeRead() // The drain cannot see that a detached connection is between two reads.
 	}
 	return n, err
 }
@@ -39,51 +37,36 @@ func (p *plaintext) Write(b []byte) (int, error) {
 }
 
 func (p *plaintext) Close() error {
-	p.c.closing()
+	p.c.closing(p.Conn)
+	if p.c.r.cut.Err() != nil {
+		_ = p.c.Conn.Close() // TLS's closing alert would say that a cut response with no length is whole.
+	}
 	return p.Conn.Close()
 }
 
-// encrypter returns the function by which srv.ServeTLS would put TLS on a connection. Net/http
-// adjusts the config in ways of its own, and shows the result only as the listener for BaseContext.
-func encrypter(srv *http.Server) (func(net.Conn) *tls.Conn, error) {
-	var secure net.Listener
-	probe, feed := shallowCopy(srv), new(feeder)
-	probe.BaseContext = func(l net.Listener) context.Context {
-		secure = l
-		return context.Background()
+// wantsTLS reports whether the server is to do the TLS itself.
+func wantsTLS(srv *http.Server) (bool, error) {
+	switch c := srv.TLSConfig; {
+	case c == nil:
+		return false, nil
+	case len(c.Certificates) > 0 || c.GetCertificate != nil || c.GetConfigForClient != nil:
+		return true, nil
+	case srv.TLSNextProto["h2"] != nil: // x/net's http2.ConfigureServer made the config.
+		return false, nil
 	}
-	if err := probe.ServeTLS(feed, "", ""); secure == nil {
-		return nil, err
-	}
-	return func(c net.Conn) *tls.Conn {
-		feed.next = c
-		encrypted, _ := secure.Accept() // The feeder has a connection, so this cannot fail.
-		return encrypted.(*tls.Conn)
-	}, nil
+	return false, errors.New("the server's TLSConfig has no certificate: add one, or leave TLSConfig nil for plain HTTP")
 }
 
-// A feeder is a listener that gives the connection that it has been given, or else fails.
-type feeder struct{ next net.Conn }
-
-func (f *feeder) Accept() (next net.Conn, _ error) {
-	if next, f.next = f.next, nil; next == nil {
-		return nil, net.ErrClosed
+// hasTLSInside reports whether c is, or wraps, a connection whose listener did the TLS.
+func hasTLSInside(c net.Conn) bool {
+	for {
+		switch outer := c.(type) {
+		case encrypted:
+			return true
+		case interface{ NetConn() net.Conn }:
+			c = outer.NetConn()
+		default:
+			return false
+		}
 	}
-	return next, nil
-}
-
-func (*feeder) Close() error   { return nil }
-func (*feeder) Addr() net.Addr { return &net.TCPAddr{} }
-
-// afterHandshake returns what net/http should serve, or nil if the connection is to be closed.
-func (r *running) afterHandshake(c *conn) net.Conn {
-	switch c.secure.ConnectionState().NegotiatedProtocol {
-	case "", "http/1.1", "http/1.0":
-		c.http1.followed, c.http1.unexplained = true, true
-		return &plaintext{c.secure, c}
-	case "h2":
-		return r.beginHTTP2(c)
-	}
-	c.SetState(netserver.StateIdle)
-	return c.secure // It is for a function in TLSNextProto.
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path"
+	"runtime"
 	"strings"
 )
 
@@ -13,54 +15,124 @@ import (
 // clients that are about to use them.
 type writer struct {
 	http.ResponseWriter
-	r         *running    // nil if it only watches
-	c         *conn       // nil if the connection came from another listener
-	header    http.Header // of the request
-	committed bool
+	r       *running // It is nil if the writer only watches.
+	c       *conn    // It is nil if the connection came from another listener.
+	request *http.Request
+
+	committed   bool // It is too late to add "Connection: close", or there is no need.
+	wroteHeader bool
+	hijacked    bool
 }
 
 // commit is called just before the response's header is fixed. An interim response must not say
 // "close": HTTP/2 clients reject it.
 func (w *writer) commit() {
-	if !w.committed {
+	if w.committed {
+		return
+	}
+	w.committed = true
+	if w.r != nil && w.isLast() {
+		w.Header().Set("Connection", "close")
+	}
+}
+
+// isLast reports whether the client should leave after this response.
+func (w *writer) isLast() bool {
+	stopping := w.r.stopping.Err() != nil
+	if w.c == nil {
+		return stopping
+	}
+	return (stopping || w.c.aged.Load()) && w.c.http1.sayClose()
+}
+
+func (w *writer) WriteHeader(code int) {
+	switch {
+	case w.r != nil && w.hijacked:
+		w.logMisuse("response.WriteHeader on hijacked connection")
+		return
+	case w.r != nil && w.wroteHeader:
+		w.logMisuse("superfluous response.WriteHeader call")
+		return
+	case code == http.StatusSwitchingProtocols:
 		w.committed = true
-		if w.r != nil && w.r.stopping.Err() != nil && (w.c == nil || w.c.http1.sayClose()) {
-			w.Header().Set("Connection", "close")
+	case code >= http.StatusOK:
+		w.commit()
+	}
+	if code >= http.StatusBadRequest && w.refusesBody(code) {
+		w.c.http1.refusedBody.Store(true)
+		w.Header().Set("Connection", "close")
+	}
+	w.ResponseWriter.WriteHeader(code)
+	w.wroteHeader = code >= http.StatusOK || code == http.StatusSwitchingProtocols
+}
+
+// refusesBody reports whether an error status turns an upload down. net/http would hold the answer
+// back until the body had come, unless MaxBytesReader told it not to, and that cannot reach it
+// through a wrapper.
+func (w *writer) refusesBody(code int) bool {
+	if w.c == nil || w.request.ContentLength == 0 {
+		return false
+	}
+	return code == http.StatusRequestEntityTooLarge || w.c.http1.midBody.Load()
+}
+
+// logMisuse writes the line that net/http would, which would name this wrapper and not the handler.
+func (w *writer) logMisuse(what string) {
+	var stack [16]uintptr
+	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
+	for {
+		caller, more := frames.Next()
+		isPlumbing := strings.HasPrefix(caller.Function, "net/http.") || strings.Contains(caller.Function, "/httpserver.(*writer).")
+		if !isPlumbing || !more {
+			w.r.logf("http: %s from %s (%s:%d)", what, caller.Function, path.Base(caller.File), caller.Line)
+			return
 		}
 	}
 }
 
-func (w *writer) WriteHeader(code int) {
-	if code == http.StatusSwitchingProtocols {
-		w.committed = true
-	} else if code >= http.StatusOK {
-		w.commit()
+// beginBody is called before n bytes of the body are written.
+func (w *writer) beginBody(n int) error {
+	if w.hijacked && w.r != nil {
+		if n > 0 {
+			w.logMisuse("response.Write on hijacked connection")
+		}
+		return http.ErrHijacked
 	}
-	w.ResponseWriter.WriteHeader(code)
+	w.commit()
+	w.wroteHeader = true
+	return nil
 }
 
 func (w *writer) Write(p []byte) (int, error) {
-	w.commit()
+	if err := w.beginBody(len(p)); err != nil {
+		return 0, err
+	}
 	return w.ResponseWriter.Write(p)
 }
 
 func (w *writer) WriteString(s string) (int, error) {
-	w.commit()
+	if err := w.beginBody(len(s)); err != nil {
+		return 0, err
+	}
 	return io.WriteString(w.ResponseWriter, s)
 }
 
-func (w *writer) ReadFrom(r io.Reader) (int64, error) {
+func (w *writer) ReadFrom(r io.Reader) (n int64, err error) {
 	w.commit()
-	if direct, ok := w.ResponseWriter.(io.ReaderFrom); ok {
-		return direct.ReadFrom(r) // io.Copy would prefer r's WriteTo, and lose sendfile.
+	if direct, ok := w.ResponseWriter.(io.ReaderFrom); ok && !w.c.feignsReadFrom() {
+		n, err = direct.ReadFrom(r) // io.Copy would prefer r's WriteTo, and lose sendfile.
+	} else {
+		n, err = io.Copy(struct{ io.Writer }{w.ResponseWriter}, r)
 	}
-	return io.Copy(w.ResponseWriter, r)
+	w.wroteHeader = w.wroteHeader || n > 0
+	return n, err
 }
 
 func (w *writer) Flush() { _ = w.FlushError() }
 
 func (w *writer) FlushError() error {
 	w.commit()
+	w.wroteHeader = true
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
@@ -70,10 +142,16 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if p, ok := nc.(*plaintext); ok {
 		nc = p.Conn // Handlers may expect a *tls.Conn.
 	}
-	if err == nil && w.c != nil && strings.EqualFold(w.header.Get("Upgrade"), "h2c") {
-		w.r.lostToH2C()
+	if err != nil {
+		return nil, nil, err
 	}
-	return nc, rw, err
+	w.hijacked = true
+	// Bytes that net/http has read ahead, or a header that it has written, would not be followed.
+	isFresh := rw.Reader.Buffered() == 0 && !w.wroteHeader
+	if c, isPlain := nc.(*conn); isPlain && w.c != nil && isFresh && strings.EqualFold(w.request.Header.Get("Upgrade"), "h2c") {
+		c.followUpgrade()
+	}
+	return nc, rw, nil
 }
 
 // CloseNotify is for routers, such as gin, that assert it without a check.

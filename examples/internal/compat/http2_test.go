@@ -1,13 +1,14 @@
 package compat
 
 import (
+	"bufio"
 	"crypto/tls"
 	"errors"
 	"io"
 	"math"
+	"net"
 	"net/http"
-	"slices"
-	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,51 +69,160 @@ func TestConfigureServerWithTLS(t *testing.T) {
 	wantBody(t, slow, "HTTP/2.0")
 }
 
-func TestConfigureServerSendsALateClientTwoGoAways(t *testing.T) {
-	app := newApp()
-	server, client := testcert.Pair(t)
-	client.NextProtos = []string{"h2"}
-	srv := &http.Server{TLSConfig: server, Handler: http.HandlerFunc(sayProtocol)}
-	must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
-	h := serve(t, app, srv)
-	c, err := tls.Dial("tcp", h.Addr("web"), client)
-	must(t, err)
-	defer func() { _ = c.Close() }()
-	app.Stop(nil)
-	<-app.Draining().Done()
+// A framer is an HTTP/2 client that does nothing by itself.
+type framer struct {
+	*http2.Framer
+	t *testing.T
+}
 
-	_, err = io.WriteString(c, http2.ClientPreface)
-	frames := http2.NewFramer(c, c)
-	must(t, errors.Join(err, frames.WriteSettings()))
-	var lastStreams []uint32
-	for len(lastStreams) < 2 {
-		f, err := frames.ReadFrame()
-		must(t, err)
-		switch f := f.(type) {
-		case *http2.GoAwayFrame:
-			lastStreams = append(lastStreams, f.LastStreamID)
-		case *http2.PingFrame:
-			const getRoot = "\x82\x87\x84"
-			must(t, frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: []byte(getRoot), EndStream: true, EndHeaders: true}))
-			must(t, frames.WritePing(true, f.Data))
+func greet(t *testing.T, c net.Conn, in io.Reader) framer {
+	t.Cleanup(func() { _ = c.Close() })
+	must(t, c.SetDeadline(time.Now().Add(30*time.Second)))
+	_, err := io.WriteString(c, http2.ClientPreface)
+	f := framer{http2.NewFramer(c, in), t}
+	must(t, errors.Join(err, f.WriteSettings()))
+	return f
+}
+
+func (f framer) get(stream uint32) {
+	const getRoot = "\x82\x87\x84"
+	must(f.t, f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte(getRoot), EndStream: true, EndHeaders: true}))
+}
+
+// next skips to the next frame of type F.
+func next[F http2.Frame](f framer) F {
+	f.t.Helper()
+	for {
+		frame, err := f.ReadFrame()
+		must(f.t, err)
+		if wanted, ok := frame.(F); ok {
+			return wanted
 		}
-	}
-	must(t, c.Close())
-	if report := h.Stop(); len(report.Failures) > 0 || !slices.Equal(lastStreams, []uint32{math.MaxInt32, 1}) {
-		t.Errorf("the GOAWAYs name %v:\n%v", lastStreams, report)
 	}
 }
 
-func TestH2CHandlerGetsAWarning(t *testing.T) {
-	handler := h2c.NewHandler(http.HandlerFunc(sayProtocol), new(http2.Server)) //nolint:staticcheck // Programs still use it.
-	h := serve(t, newApp(lifecycle.GracePeriod(200*time.Millisecond)), &http.Server{Handler: handler})
-	transport := &http.Transport{Protocols: new(http.Protocols)}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	wantBody(t, get(t, transport, "http://"+h.Addr("web")), "HTTP/2.0")
-	report := h.Stop()
-	if !slices.ContainsFunc(report.Failures, func(f lifecycle.Failure) bool {
-		return !f.Fatal && f.Phase == lifecycle.PhaseRun && strings.Contains(f.Err.Error(), "SetUnencryptedHTTP2")
-	}) {
-		t.Errorf("no warning before the stop names the fix:\n%v", report)
+// wantTwoGoAways sends a request that crosses the first GOAWAY, and checks that the second includes it.
+func (f framer) wantTwoGoAways(stream uint32) {
+	f.t.Helper()
+	if last := next[*http2.GoAwayFrame](f).LastStreamID; last != math.MaxInt32 {
+		f.t.Fatalf("the first GOAWAY refuses the streams after %d", last)
+	}
+	ping := next[*http2.PingFrame](f).Data
+	f.get(stream)
+	next[*http2.DataFrame](f)
+	must(f.t, f.WritePing(true, ping))
+	if last := next[*http2.GoAwayFrame](f).LastStreamID; last != stream {
+		f.t.Errorf("the final GOAWAY names stream %d, want %d", last, stream)
+	}
+}
+
+func TestConfigureServerSendsTwoGoAways(t *testing.T) {
+	for _, when := range []string{"before the drain", "in the drain"} {
+		app := newApp()
+		server, client := testcert.Pair(t)
+		client.NextProtos = []string{"h2"}
+		srv := &http.Server{TLSConfig: server, Handler: http.HandlerFunc(sayProtocol)}
+		must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
+		h := serve(t, app, srv)
+		c, err := tls.Dial("tcp", h.Addr("web"), client)
+		must(t, err)
+		if when == "in the drain" {
+			app.Stop(nil)
+			<-app.Draining().Done()
+		}
+		f := greet(t, c, c)
+		if when == "before the drain" {
+			f.get(1)
+			next[*http2.DataFrame](f)
+			app.Stop(nil)
+		}
+		f.wantTwoGoAways(3)
+		must(t, c.Close())
+		if report := h.Stop(); len(report.Failures) > 0 {
+			t.Errorf("with a client that came %s:\n%v", when, report)
+		}
+	}
+}
+
+// behindH2C puts h2c.NewHandler behind a middleware, where no type shows it.
+func behindH2C(h http.HandlerFunc) *http.Server {
+	inner := h2c.NewHandler(h, new(http2.Server)) //nolint:staticcheck // Programs still use it.
+	return &http.Server{Handler: http.HandlerFunc(inner.ServeHTTP)}
+}
+
+// dialH2C returns a client that has sent a request on stream 1.
+func dialH2C(t *testing.T, addr string, upgrade bool) (net.Conn, framer) {
+	c, err := net.Dial("tcp", addr)
+	must(t, err)
+	in := bufio.NewReader(c)
+	if !upgrade {
+		f := greet(t, c, in)
+		f.get(1)
+		return c, f
+	}
+	_, err = io.WriteString(c, "GET / HTTP/1.1\r\nHost: test\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n")
+	must(t, err)
+	_, err = http.ReadResponse(in, nil)
+	must(t, err)
+	return c, greet(t, c, in)
+}
+
+func TestH2CHandlersClientIsSentAway(t *testing.T) {
+	for _, upgrade := range []bool{false, true} {
+		app := newApp()
+		h := serve(t, app, behindH2C(sayProtocol))
+		c, f := dialH2C(t, h.Addr("web"), upgrade)
+		next[*http2.DataFrame](f)
+		app.Stop(nil)
+		f.wantTwoGoAways(3)
+		must(t, c.Close())
+		if report := h.Stop(); len(report.Failures) > 0 {
+			t.Errorf("upgrade %v:\n%v", upgrade, report)
+		}
+	}
+}
+
+func TestH2CHandlersClientThatNeverAnswersIsSentAway(t *testing.T) {
+	t.Parallel()
+	app := newApp(lifecycle.GracePeriod(3 * time.Second))
+	h := serve(t, app, behindH2C(sayProtocol))
+	c, f := dialH2C(t, h.Addr("web"), false)
+	next[*http2.DataFrame](f)
+	app.Stop(nil)
+	next[*http2.GoAwayFrame](f)
+	next[*http2.GoAwayFrame](f)
+	must(t, c.Close())
+	if report := h.Stop(); report.ExitCode() != 0 {
+		t.Error(report)
+	}
+}
+
+func TestH2CHandlerThatOutlivesItsClientIsWaitedFor(t *testing.T) {
+	var finished atomic.Bool
+	app, entered := newApp(), make(chan struct{})
+	h := serve(t, app, behindH2C(func(http.ResponseWriter, *http.Request) {
+		close(entered)
+		<-app.Draining().Done()
+		time.Sleep(300 * time.Millisecond)
+		finished.Store(true)
+	}))
+	c, _ := dialH2C(t, h.Addr("web"), false)
+	<-entered
+	must(t, c.Close())
+	if report := h.Stop(); !finished.Load() || len(report.Failures) > 0 {
+		t.Errorf("the handler had finished: %v\n%v", finished.Load(), report)
+	}
+}
+
+func TestH2CHandlersRequestsAreTraffic(t *testing.T) {
+	h := serve(t, newApp(), behindH2C(sayProtocol))
+	c, f := dialH2C(t, h.Addr("web"), false)
+	next[*http2.DataFrame](f)
+	h.HoldAt(lifecycle.PhasePreStop)
+	f.get(3)
+	next[*http2.DataFrame](f)
+	must(t, c.Close())
+	if report := h.Stop(); report.LastRequest.IsZero() {
+		t.Errorf("the delay saw no request:\n%v", report)
 	}
 }

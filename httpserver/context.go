@@ -1,0 +1,61 @@
+package httpserver
+
+import (
+	"context"
+	"net"
+	"net/http"
+
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+// hookBase makes the requests' contexts belong to the part, and end at its cut and no sooner.
+func (r *running) hookBase(srv *http.Server, bound net.Listener) {
+	programs := srv.BaseContext
+	srv.BaseContext = func(l net.Listener) context.Context {
+		isOurs := r.cancelRequests == nil // Any later listener is the program's own.
+		if isOurs {
+			l = bound
+		}
+		ctx := context.WithoutCancel(r.values)
+		if programs != nil {
+			// Programs often tie it to the signal, which would cancel requests that can finish.
+			ctx = withValuesOf(programs(l), ctx)
+		}
+		ctx, cancel := context.WithCancelCause(r.host.Attach(r.strays.Label(ctx)))
+		context.AfterFunc(r.cut, func() { cancel(context.Cause(r.cut)) })
+		if isOurs {
+			r.base, r.cancelRequests = ctx, cancel
+		}
+		return ctx
+	}
+}
+
+// programsContext calls the program's ConnContext. If that ignores the context that it is given,
+// the one that it returns stands for a BaseContext, and is treated like one.
+func (r *running) programsContext(base context.Context, nc net.Conn) context.Context {
+	if r.connContext == nil {
+		return base
+	}
+	ctx := r.connContext(base, nc)
+	if lifecycle.HostOf(ctx) != r.host {
+		return r.host.Attach(withValuesOf(ctx, base))
+	}
+	return ctx
+}
+
+// withValuesOf returns a context that ends with parent, and has the values of front ahead of parent's.
+func withValuesOf(front, parent context.Context) context.Context {
+	return layered{parent, context.WithoutCancel(front)}
+}
+
+type layered struct {
+	context.Context
+	front context.Context
+}
+
+func (c layered) Value(key any) any {
+	if v := c.front.Value(key); v != nil {
+		return v
+	}
+	return c.Context.Value(key)
+}

@@ -1,0 +1,65 @@
+package httpserver
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/lastcall/lastcall/internal/httphook"
+	"github.com/lastcall/lastcall/lifecycle"
+)
+
+const (
+	shortestStrayPause = 2 * time.Millisecond
+	longestStrayPause  = 100 * time.Millisecond
+)
+
+// strays waits for the handlers that have outlived their requests, so that no pool closes under them.
+type strays struct {
+	httphook.Strays
+	host *lifecycle.Host
+
+	mu    sync.Mutex
+	tasks []*lifecycle.Task // There is one for each handler, so that a cut counts and names it.
+}
+
+func (s *strays) prepare(host *lifecycle.Host, addr net.Addr) {
+	s.host, s.Server = host, host.Name()+" "+addr.String()
+	// A handler that runs under one of these is a task already.
+	s.Except = []string{"/httpserver.(*running).ServeHTTP", "/httpserver.(*tracked).ServeHTTP"}
+}
+
+// wait returns when no such handler is running, or when ctx ends.
+func (s *strays) wait(ctx context.Context) error {
+	for pause := shortestStrayPause; ; pause = min(2*pause, longestStrayPause) {
+		began := time.Now()
+		running, err := s.Count()
+		s.host.Warn(err)
+		s.account(ctx, running)
+		if running == 0 {
+			return nil
+		}
+		// A profile of many goroutines is slow, and most of the time must be left to the handlers.
+		select {
+		case <-time.After(max(pause, 4*time.Since(began))):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *strays) account(ctx context.Context, running int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.tasks) < running {
+		task := &lifecycle.Task{Path: "(handler that outlived its request, as behind http.TimeoutHandler)"}
+		s.host.Prepare(ctx, task)
+		task.Begin() // After the cut it is refused, and then the report says that the server did not stop.
+		s.tasks = append(s.tasks, task)
+	}
+	for _, task := range s.tasks[running:] {
+		task.End()
+	}
+	s.tasks = s.tasks[:running]
+}
