@@ -42,27 +42,29 @@ type mute struct{ net.Conn }
 func (mute) Read([]byte) (int, error) { return 0, io.EOF }
 
 func TestAwkwardClientsHoldNothingUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a frozen client takes 6 s")
+	}
 	t.Parallel()
 	for _, c := range []struct {
-		name        string
-		applies     func(protocol) bool
-		established bool // it gets through HTTP/2's handshake
-		misbehave   func(*scene)
+		name      string
+		applies   func(protocol) bool
+		misbehave func(*scene)
 	}{
-		{"silent", always, false, func(s *scene) { s.connect() }},
-		{"half a TLS hello", usesTLS, false, func(s *scene) {
+		{"silent", always, func(s *scene) { s.connect() }},
+		{"half a TLS hello", usesTLS, func(s *scene) {
 			_, err := io.WriteString(s.connect(), "\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03")
 			s.must(err)
 		}},
-		{"half a TLS handshake", usesTLS, false, func(s *scene) { _, _ = s.secure(mute{s.connect()}) }},
-		{"silent after TLS", usesTLS, false, func(s *scene) { s.must(s.greet(s.connect(), 0)) }},
-		{"half a preface", usesHTTP2, false, func(s *scene) { s.must(s.greet(s.connect(), 10)) }},
-		{"never answering a ping", usesHTTP2, true, func(s *scene) { s.must(s.greet(s.connect(), len(greeting))) }},
-		{"greeting after the drain began", usesHTTP2, true, func(s *scene) {
+		{"half a TLS handshake", usesTLS, func(s *scene) { _, _ = s.secure(mute{s.connect()}) }},
+		{"silent after TLS", usesTLS, func(s *scene) { s.must(s.greet(s.connect(), 0)) }},
+		{"half a preface", usesHTTP2, func(s *scene) { s.must(s.greet(s.connect(), 10)) }},
+		{"never answering a ping", usesHTTP2, func(s *scene) { s.must(s.greet(s.connect(), len(greeting))) }},
+		{"greeting after the drain began", usesHTTP2, func(s *scene) {
 			c := s.connect()
 			context.AfterFunc(s.app.Draining(), func() { _ = s.greet(c, len(greeting)) }) // It may come too late.
 		}},
-		{"frozen after a request", always, true, func(s *scene) {
+		{"frozen after a request", always, func(s *scene) {
 			call, link := s.overBadLink(s.dial, 0)
 			s.must(call(s.t.Context(), request{id: "quick"}))
 			time.Sleep(50 * time.Millisecond) // For the acknowledgements that follow a call.
@@ -72,15 +74,17 @@ func TestAwkwardClientsHoldNothingUp(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			eachThat(t, c.applies, func(t *testing.T, p protocol) {
-				finish, grace := make(chan struct{}), lifecycle.GracePeriod(ample)
-				if p.wire == "gRPC" && c.established {
-					grace = lifecycle.GracePeriod(ample + 6*time.Second) // Only grpc-go can tell that it has no call.
-				}
+				// The grace period is so long that only the rule for this client can end it in time.
+				finish, grace := make(chan struct{}), lifecycle.GracePeriod(time.Minute)
 				s := newScene(t, p, func(ctx context.Context, _ string) error { <-finish; return ctx.Err() }, grace)
 				bystander := s.begin(t.Context(), request{})
 				c.misbehave(s)
 				context.AfterFunc(s.app.Draining(), func() { time.Sleep(300 * time.Millisecond); close(finish) })
-				s.wantClean()
+				began := time.Now()
+				report := s.wantClean()
+				if time.Since(began) > 20*time.Second {
+					t.Errorf("the client held the drain up:\n%v", report)
+				}
 				s.must(<-bystander)
 			})
 		})

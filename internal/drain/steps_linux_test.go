@@ -82,8 +82,9 @@ func TestReadOfAnUnwantedBodyIsInterrupted(t *testing.T) {
 func TestCloseEndsReadsWhileTheSocketLingers(t *testing.T) {
 	d, _, socket := stepping(t)
 	c := d.admit(socket, socket)
-	_ = c.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = c.Write(make([]byte, 32<<20)) // The client reads none of it.
+	for chunk := make([]byte, 64<<10); kernel.Inspect(socket).Unsent < 4*len(chunk); { // The client reads none of it.
+		_, _ = c.Write(chunk)
+	}
 	ended := make(chan error, 2)
 	read := func() {
 		_, err := c.Read(make([]byte, 1))
