@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/integration/internal/rig"
 )
 
@@ -17,13 +18,14 @@ import (
 const release = "3884078"
 
 func releasedFixture(t *testing.T) string {
+	testkit.Slow(t)
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "source.tar")
 	if out, err := exec.Command("git", "-C", "..", "archive", "-o", archive, release).CombinedOutput(); err != nil {
 		unavailable(t, fmt.Sprintf("this copy has no history with the release %s: %v: %s", release, err, out))
 	}
 	must(t, exec.Command("tar", "-C", dir, "-xf", archive).Run())
-	goCommand(t, dir, "build", "-trimpath", "-o", "released", "./integration/fixture")
+	goCommand(t, dir, "build", "-o", "released", "./integration/fixture")
 	return filepath.Join(dir, "released")
 }
 

@@ -55,7 +55,7 @@ load_stop() {
 	grep LOST "$log" | sed -E 's/^\S+ //; s/ after [^:]*//; s/[0-9.]+:[0-9]+/ADDR/g' | cut -c1-200 | sort | uniq -c
 	grep LOST "$log" | cut -d' ' -f1 | sed -n '1s/^/      first lost /p; $s/^/      last lost  /p'
 	sed -n 's/^TOTAL/     /p' "$log"
-	read -r SENT LOST < <(awk -F'[ =]+' '/^TOTAL/ {sent += $4 + $6 + $8; lost += $6 + $8} END {print sent + 0, lost + 0}' "$log")
+	read -r SENT LOST < <(awk -F'[ =]+' '/^TOTAL/ {sent += $4 + $6; lost += $6} END {print sent + 0, lost + 0}' "$log")
 }
 none_lost() { expect "lost $LOST of $SENT requests, want none" test "$LOST" = 0 -a "$SENT" -gt 0; }
 
@@ -72,7 +72,7 @@ run_trials() {
 		summary+=("$verdict $name ($((SECONDS - began)) s)")
 		echo "${summary[-1]}"
 	done
-	echo "== $set took $SECONDS s"
+	echo "== the trials of $set took $SECONDS s"
 	printf '%s\n' "${summary[@]}" | tee "$WORK/results/$set.summary"
 	return $status
 }

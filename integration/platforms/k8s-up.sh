@@ -29,6 +29,8 @@ spawn controllers "$K8S/kube-controller-manager" --kubeconfig admin.conf --leade
 spawn scheduler "$K8S/kube-scheduler" --kubeconfig admin.conf --leader-elect=false --secure-port 0
 for program in kubelet kube-proxy; do put "$K8S/$program" "/usr/local/bin/$program" 755; done
 put admin.conf /etc/kubernetes/admin.conf 600
+rm -f lag && spawn lag bin/lag $HOST:6444 $HOST:6443 lag
+put <(sed s/:6443/:6444/ admin.conf) /etc/kubernetes/proxy.conf 600
 guest systemctl start kubelet kube-proxy
 await 400 kubectl wait --for=condition=Ready node/node
 await 200 guest "iptables -t nat -S KUBE-SERVICES | grep -q kubernetes:https"

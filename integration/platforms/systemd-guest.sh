@@ -150,14 +150,35 @@ crash_upgraded() {
 	slow 9000; upgrade; kill -KILL "$(prop MainPID)"; answered 200; becomes NRestarts 2; becomes ActiveState active
 }
 
-# The first release starts its successor as its own child, so only the second upgrade makes a stop safe.
 setup_from_released() { units sockets upgrade; release /opt/lab/unit-released; ctl start; }
-from_released() { upgrade; alone; upgrade; alone; slow 6000; ctl restart; answered 200; }
+from_released() { upgrade; alone; slow 6000; ctl restart; answered 200; }
 
 setup_back_to_released() { running sockets upgrade WatchdogSec=8; }
 back_to_released() {
 	upgrade /opt/lab/unit-released; alone; sleep 10; is StatusText ready
 	slow 6000; ctl restart; answered 200
+}
+
+# The socket unit has no FileDescriptorName=, and another port than the program's own.
+unnamed_socket() {
+	units
+	printf '[Socket]\nListenStream=127.0.0.1:8090\n' >$U/orders.socket
+	systemctl daemon-reload; systemctl start orders.socket
+	ctl ! start; expect "a program with two names refuses it" logged FileDescriptorName=
+	printf '[Service]\nEnvironment=SOCKETS=web\n' >$U/orders.service.d/z.conf
+	systemctl daemon-reload; systemctl reset-failed
+	ctl start; expect "a program with one name serves it" curl -fsS -m 20 -o /dev/null http://127.0.0.1:8090/
+}
+
+# Under Type=simple, systemd follows a successor only through PIDFile=.
+answers() { expect "the service answers" await 30 curl -fsS -m 5 http://127.0.0.1:8081/readyz; }
+simple() {
+	local old
+	running upgrade Type=simple WatchdogSec=0; answers; old=$(prop MainPID); ctl reload
+	expect "the upgrade is refused" await 30 logged 'refused.*Type=notify'
+	is MainPID "$old"; clean_stop
+	running upgrade Type=simple WatchdogSec=0 PIDFile=/run/shop.pid Environment=PID_FILE=/run/shop.pid; answers
+	upgrade; alone; is ActiveState active; clean_stop
 }
 
 subprocess() {

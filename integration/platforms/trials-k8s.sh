@@ -1,8 +1,7 @@
 #!/bin/bash
-# trials-k8s.sh [NAME...] runs trials on the orders example's manifest. ROUNDS is the number of rolling restarts in each.
+# trials-k8s.sh [NAME...] runs trials in Kubernetes. ROUNDS is the number of rolling restarts in each.
 . "$(dirname "$0")/env.sh"
 MANIFEST=$SRC/examples/orders/kubernetes.yaml
-NO_DELAY=(LASTCALL_{PRE_STOP_QUIET,PRE_STOP_MAX}-)
 ALL=keepalive,fresh,h2,grpc
 
 pods() { kubectl get pods -l app=orders -o jsonpath='{.items[*].metadata.name}'; }
@@ -16,17 +15,21 @@ clear_pods() {
 	await 200 count_is 0
 }
 
-# deploy IMAGE [VARIABLE=VALUE | VARIABLE-]... applies the manifest with that image, and with SPEC and CONTAINER, which
-# are JSON members, merged in. Its probes get 15 s instead of 1 s, since an emulated kubelet can need more.
+# deploy IMAGE [VARIABLE=VALUE]... applies plain.yaml, or FROM, with that image. SPEC and CONTAINER are JSON members to merge in.
 deploy() {
-	local image=$1; shift
+	local image=$1 env; shift
+	env=$(for setting; do echo "{\"name\": \"${setting%%=*}\", \"value\": \"${setting#*=}\"}"; done | paste -sd,)
 	clear_pods
-	sed -E "s/orders:latest/$image:latest/; s/IfNotPresent/Never/; s/replicas: 2/replicas: ${REPLICAS:-2}/
-		s/^( +)[a-z]+Probe:/&\n\1  timeoutSeconds: 15/" "$MANIFEST" >"$WORK/manifest.yaml"
-	sed '/^---/,$d' "$WORK/manifest.yaml" | kubectl set env --local -f - -o yaml TRIAL="$name" "$@" |
+	sed "s/orders:latest/$image:latest/; s/replicas: 2/replicas: ${REPLICAS:-2}/" "${FROM:-$LAB/plain.yaml}" >"$WORK/manifest.yaml"
+	sed '/^---/,$d' "$WORK/manifest.yaml" |
 		kubectl patch --local -f - -o yaml -p "{\"spec\": {${SPEC:+$SPEC,} \"template\": {\"spec\": {
-			\"containers\": [{${CONTAINER:+$CONTAINER,} \"name\": \"orders\"}]}}}}" | kubectl apply -f - >/dev/null
+			\"containers\": [{${CONTAINER:+$CONTAINER,} ${env:+\"env\": [$env],} \"name\": \"orders\"}]}}}}" | kubectl apply -f - >/dev/null
 	sed '1,/^---/d' "$WORK/manifest.yaml" | kubectl apply -f - >/dev/null
+}
+# example deploys the orders example. Its probes get 15 s instead of 1 s, since an emulated kubelet can need more.
+example() {
+	sed -E 's/^( +)[a-z]+Probe:$/&\n\1  timeoutSeconds: 15/' "$MANIFEST" >"$WORK/example.yaml"
+	FROM=$WORK/example.yaml deploy orders
 }
 serving() { settle && await 100 inside curl -fsS -m 10 -d item=tea "http://$(service_ip)${ROUTE:-/work}" || expect "the Service answers" false; }
 
@@ -62,18 +65,22 @@ some_lost() { expect "lost $LOST of $SENT, want some, or the trial proves nothin
 traffic() {
 	local ip; ip=$(service_ip)
 	load_start -kinds "$1" -clients 3 -gap "${GAP:-150ms}" -url "http://$ip${ROUTE:-/work?ms=20}" \
-		-grpc "${TARGET:-passthrough:///$ip:9090}" ${METHOD:+-method "$METHOD"} ${CONFIG:+-config "$CONFIG"}
+		-grpc "${TARGET:-passthrough:///$ip:9090}" ${METHOD:+-method "$METHOD"} ${CONFIG:+-config "$CONFIG"} ${NO_RPCS:+-unimplemented}
 }
 
-# roll KINDS CHECKS restarts the deployment under load, and runs the checks after each round.
+# behind SECONDS makes kube-proxy hear of each change that much later.
+behind() { echo "${1}s" >"$WORK/lag.new" && mv "$WORK/lag.new" "$WORK/lag"; }
+
+# roll KINDS CHECKS restarts the deployment under load, with kube-proxy LAG seconds behind, and runs the checks after each round.
 roll() {
 	serving || return
+	behind "${LAG:-0}"
 	for _ in $(seq "${ROUNDS:-1}"); do
 		observe $(pods)
-		[ -z "$1" ] || { traffic "$1"; sleep "${WARM:-0}"; }
+		[ -z "$1" ] || traffic "$1"
 		kubectl rollout restart deploy/orders >/dev/null
 		expect "the rollout finished" settle
-		[ -z "$1" ] || { sleep "${COOL:-1}"; load_stop; cat "$WORK/run/load.log" >>"$WORK/results/k8s-$name.load"; }
+		[ -z "$1" ] || { sleep $((${COOL:-1} + ${LAG:-0})); load_stop; cat "$WORK/run/load.log" >>"$WORK/results/k8s-$name.load"; }
 		stops
 		eval "$2"
 	done
@@ -85,59 +92,54 @@ as_written() {
 	GAP=500ms ROUTE=/orders METHOD=/orders.v1.Orders/Place roll keepalive,fresh,grpc 'lossless; no_warning'
 }
 
-# Side by side. A busy HTTP/2 client uses the whole maximum of 20 s, as the manual says.
-PRE_STOP_HOOK='"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}'
-quiet() { deploy fixture; roll $ALL 'lossless; no_warning'; }
-quiet_http1() { deploy fixture; roll keepalive,fresh 'lossless; no_warning; stopped_in 4 15'; }
-quiet_aged() { deploy aged MAX_CONNECTION_AGE=3s; roll grpc 'lossless; no_warning; stopped_in 4 16'; }
-fixed_5s() { deploy fixture "${NO_DELAY[@]}" LASTCALL_PRE_STOP_DELAY=5s; roll $ALL lossless; }
-no_delay() { deploy fixture "${NO_DELAY[@]}"; roll $ALL 'measured; clean_exits'; }
-bare() { deploy bare; roll $ALL measured; }
-bare_hook() { CONTAINER=$PRE_STOP_HOOK deploy bare; roll $ALL measured; }
+# The README's program, with no variable, no hook and the default 30 s.
+readme() { deploy readme; GAP=300ms NO_RPCS=1 roll keepalive,fresh,grpc 'lossless; no_warning'; }
+readme_lag() { deploy readme; LAG=8 GAP=300ms NO_RPCS=1 roll keepalive,fresh,grpc 'lossless; no_warning'; }
 
-# The kubelet's probes must not hold the quiet delay: first the manifest's, then others on the ports that carry traffic.
-probed() { kubectl events --for "pod/${OBSERVED%% *}" | grep -o 'Readiness probe failed.*' | sed 's/^/      /' | grep .; }
-idle() { deploy fixture; roll "" 'clean_exits; stopped_in 4 10; expect "the gRPC probe saw the stop" probed'; }
-idle_other_probes() {
-	CONTAINER='"readinessProbe": {"grpc": null, "httpGet": {"path": "/work", "port": "http"}, "periodSeconds": 1},
-		"livenessProbe": {"httpGet": null, "grpc": {"port": 9090, "service": "liveness"}, "periodSeconds": 1}' deploy fixture
+# These controls show that the lag is real, and that the usual hook does not cover it.
+bare_lag() { deploy bare; LAG=8 GAP=300ms roll keepalive,fresh,grpc some_lost; }
+bare_hook_lag() { CONTAINER='"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}' deploy bare; LAG=8 GAP=300ms roll keepalive,fresh,grpc some_lost; }
+
+# Busy HTTP/2 and gRPC clients stay for the longest delay, unless their connections retire.
+busy() { deploy service; roll $ALL 'lossless; no_warning'; }
+aged() { deploy service MAX_CONNECTION_AGE=2s; roll $ALL 'lossless; no_warning; stopped_in 5 13'; }
+
+# The kubelet's probes must not prolong the delay, even on the ports that carry traffic.
+idle() {
+	CONTAINER='"readinessProbe": {"httpGet": {"path": "/work", "port": "http"}, "periodSeconds": 1},
+		"livenessProbe": {"grpc": {"port": 9090, "service": "liveness"}, "initialDelaySeconds": 10, "periodSeconds": 1, "timeoutSeconds": 15}' deploy service
 	roll "" 'clean_exits; stopped_in 4 10'
 }
 
-# lag CHECKS deletes a pod while kube-proxy is frozen for 12 s. With LATE, the first request comes that much later.
-lag() {
+# pause CHECKS deletes a pod with kube-proxy 12 s behind, and sends the first request 8 s later.
+pause() {
 	local pod; serving || return
 	pod=$(pods) && pod=${pod%% *} && observe "$pod"
-	[ -n "${LATE:-}" ] || traffic "${KINDS:-keepalive,fresh}"
-	guest 'kill -STOP $(systemctl show kube-proxy -P MainPID)'
+	behind 12
 	kubectl delete pod "$pod" --wait=false >/dev/null
-	[ -z "${LATE:-}" ] || { sleep "$LATE"; traffic keepalive,fresh; }
-	sleep $((12 - ${LATE:--2} - 2))
-	guest 'kill -CONT $(systemctl show kube-proxy -P MainPID)'
+	sleep 8; traffic keepalive,fresh; sleep 4
 	expect "the pod was replaced" settle
 	load_stop; stops
 	eval "$1"
 }
-lag_quiet() { deploy fixture; lag 'lossless; stopped_in 15 25'; }
-lag_bare_hook() { CONTAINER=$PRE_STOP_HOOK deploy bare; lag some_lost; }
-lag_sparse() { deploy fixture; LATE=8 lag measured; } # The manual warns that sparse traffic looks like none,
-lag_sparse_minimum() { deploy fixture LASTCALL_PRE_STOP_DELAY=15s; LATE=8 lag lossless; } # and gives this cure.
+sparse() { deploy service; pause measured; }                                     # Sparse traffic looks like none,
+sparse_minimum() { deploy service LASTCALL_PRE_STOP_DELAY=15s; pause lossless; } # and this is the cure.
 
-# The manifest runs with no root, no capability and the runtime's seccomp filter. The drain needs no writable file either.
-READ_ONLY='"securityContext": {"readOnlyRootFilesystem": true}'
+# The drain needs no root, no capability and no writable file, and works under the runtime's seccomp filter.
+RESTRICTED='"securityContext": {"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
+	"seccompProfile": {"type": "RuntimeDefault"}, "readOnlyRootFilesystem": true}'
 refused() { inside curl -sS -m 5 -A kube-probe/lab "$1"; [ $? = 7 ]; } # As a probe, it is no traffic.
 restricted() {
 	local pod ip slow
-	CONTAINER=$READ_ONLY deploy fixture "${NO_DELAY[@]}" LASTCALL_PRE_STOP_DELAY=5s
-	roll $ALL lossless
-	guest 'grep -E "^(Uid|CapEff|CapBnd|NoNewPrivs|Seccomp):" /proc/$(pidof -s fixture)/status' | xargs echo "     "
+	CONTAINER=$RESTRICTED REPLICAS=1 deploy service; REPLICAS=1 serving || return
+	guest 'grep -E "^(Uid|CapEff|CapBnd|NoNewPrivs|Seccomp):" /proc/$(pidof -s service)/status' | xargs echo "     "
 	pod=$(pods) && pod=${pod%% *} && ip=$(pod_ip "$pod") && observe "$pod"
 	inside curl -fsS -m 30 -o /dev/null "http://$ip:8080/work?ms=16000" & slow=$!
 	sleep 1; kubectl delete pod "$pod" --wait=false >/dev/null
 	expect "the drain refuses a new connection" await 13 refused "http://$ip:8080/work"
 	expect "while a request is in flight" kill -0 $slow
 	expect "and that request is answered" wait $slow
-	settle; stops; clean_exits; no_warning phase=drain
+	REPLICAS=1 settle; stops; clean_exits; no_warning phase=drain
 }
 
 # The manifest as written, against the Pod Security Standard "restricted".
@@ -149,27 +151,25 @@ pod_security() {
 	expect "no objection: $said" test -z "$said"
 }
 
-advice() { sed -n "s/^| $1 | .minReadySeconds: \([0-9]*\).*/\1/p" "$SRC/docs/deploying.md"; }
+# advice N prints the manual's Nth minReadySeconds.
+advice() { grep -oP 'minReadySeconds: \K\d+' "$SRC/docs/deploying.md" | sed -n "$1p"; }
 
-# The manual's row for gRPC clients that know every address. TTL is the age that a DNS answer may have.
-# READY is minReadySeconds, and AGE is the server's MaxConnectionAge.
-headless() {
-	SPEC="\"minReadySeconds\": ${READY:-$(advice "two or more")}" deploy "${IMAGE:-fixture}" "${NO_DELAY[@]}" LASTCALL_PRE_STOP_DELAY=1s ${AGE:+MAX_CONNECTION_AGE=$AGE}
+# headless_with SECONDS [VARIABLE=VALUE] rolls a headless Service with that minReadySeconds. DNS answers may be 30 s old.
+headless_with() {
+	SPEC="\"minReadySeconds\": $1" deploy service "${@:2}"
 	kubectl create service clusterip headless --clusterip=None --tcp=9090 --dry-run=client -o yaml |
 		kubectl set selector --local -f - -o yaml app=orders | kubectl apply -f - >/dev/null
 	serving || return
-	spawn dns "$WORK/bin/dns" -ttl "${TTL:-0s}" "${KUBECTL[@]}" get endpointslices -l kubernetes.io/service-name=headless \
+	spawn dns "$WORK/bin/dns" -ttl 30s "${KUBECTL[@]}" get endpointslices -l kubernetes.io/service-name=headless \
 		-o jsonpath='{.items[*].endpoints[?(@.conditions.ready==true)].addresses[0]}'
 	sleep 3
-	# grpc-go asks DNS at most once in 30 s, so by default the client is made older than that, and stays as long afterwards.
-	TARGET=dns://127.0.0.1:5353/headless.lab.:9090 WARM=${WARM:-30} COOL=32 \
-		CONFIG='{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}' roll grpc "${1:-lossless}"
+	# grpc-go asks DNS at most once in 30 s, so the client stays for that long afterwards.
+	TARGET=dns://127.0.0.1:5353/headless.lab.:9090 COOL=32 \
+		CONFIG='{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}' roll grpc lossless
 	finish dns; sed 's/^/      dns /' "$WORK/run/dns.log"
 }
-headless_young() { TTL=30s WARM=0 headless; }
-headless_hasty() { READY=0 TTL=30s WARM=0 headless measured; }
-headless_single() { REPLICAS=1 IMAGE=aged AGE=20s READY=$(advice one) TTL=30s WARM=0 headless; }
-headless_single_unaged() { REPLICAS=1 TTL=30s WARM=0 headless measured; }
+headless() { headless_with "$(advice 1)"; }
+headless_single() { REPLICAS=1 headless_with "$(advice 2)" MAX_CONNECTION_AGE=20s; }
 
 state_of() { kubectl get pod "$1" -o jsonpath="{.status.containerStatuses[0].$2}"; }
 has_ended() { [ -n "$(state_of "$1" "$2.terminated.exitCode")" ]; }
@@ -185,7 +185,7 @@ ended() {
 failed_start() {
 	local message
 	kubectl create secret generic orders --from-literal database-url=postgres://orders@127.0.0.1:5432/orders >/dev/null
-	REPLICAS=1 deploy orders
+	REPLICAS=1 example
 	await 100 count_is 1 && ended "$(pods)" lastState 1 db
 	# These show whether the start-up probe or the app's own limit ended it, and how late the program began.
 	echo "      the container began at $(state_of "$(pods)" lastState.terminated.startedAt)"
@@ -199,7 +199,7 @@ failed_start() {
 # A request outlasts the grace period. A finalizer keeps the pod there to be read.
 cut_request() {
 	local pod
-	REPLICAS=1 deploy orders; REPLICAS=1 ROUTE=/orders serving || return
+	REPLICAS=1 example; REPLICAS=1 ROUTE=/orders serving || return
 	pod=$(pods)
 	kubectl patch pod "$pod" -p '{"metadata": {"finalizers": ["lab/keep"]}}' >/dev/null
 	inside curl -sS -m 90 "http://$(pod_ip "$pod"):8080/slow?for=1m" &
@@ -210,11 +210,11 @@ cut_request() {
 
 # Connection tracking would send a reused source port to a pod of an earlier trial, so it is emptied.
 trial() {
+	behind 0
 	rm -f "$WORK/results/k8s-$1".{pods,load}
 	guest "date -s @$(date +%s.%N); conntrack -F" >/dev/null 2>&1
 	"$1"
 }
-[ $# -gt 0 ] || set -- as_written quiet quiet_http1 quiet_aged fixed_5s no_delay bare bare_hook idle idle_other_probes lag_quiet lag_bare_hook \
-	lag_sparse lag_sparse_minimum restricted pod_security headless headless_young headless_hasty \
-	headless_single headless_single_unaged failed_start cut_request
+[ $# -gt 0 ] || set -- readme readme_lag bare_lag bare_hook_lag busy aged idle sparse sparse_minimum restricted \
+	as_written pod_security failed_start cut_request headless headless_single
 run_trials k8s "$@"

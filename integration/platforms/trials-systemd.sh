@@ -25,6 +25,6 @@ trial() {
 }
 [ $# -gt 0 ] || set -- plain restart hup exec_reload notify_reload stop_upgraded term_upgraded hardened hardened_stop \
 	stop_while_draining stop_while_upgrading extend extend_reload watchdog watchdog_upgraded crash_upgraded \
-	no_netlink from_released back_to_released subprocess reload_while_upgrading
+	no_netlink unnamed_socket simple from_released back_to_released subprocess reload_while_upgrading
 trap 'call units' EXIT
 run_trials "$SUITE" "$@"

@@ -1,12 +1,14 @@
-// Aged is a gRPC service with the fixture's ports and /work, whose connections last no longer than
-// MAX_CONNECTION_AGE.
+// Service has the README's three ports and no settings. Unlike the README's program it speaks
+// HTTP/2 too, and its calls take a given time. With MAX_CONNECTION_AGE, its connections retire.
 package main
 
 import (
 	"context"
-	"log"
+	"fmt"
+	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc"
@@ -28,19 +30,33 @@ func (service) UnaryCall(_ context.Context, req *testpb.SimpleRequest) (*testpb.
 	return new(testpb.SimpleResponse), nil
 }
 
-func main() {
-	age, err := time.ParseDuration(os.Getenv("MAX_CONNECTION_AGE"))
-	if err != nil {
-		log.Fatalf("MAX_CONNECTION_AGE: %v", err)
-	}
-	app := lifecycle.New(lifecycle.FromEnv())
-	calls := new(grpcserver.Tracker)
-	rpc := calls.NewServer(grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age}))
-	testpb.RegisterTestServiceServer(rpc, service{})
-	lifecycle.Add(app, "grpc", grpcserver.New(rpc, calls, grpcserver.Address(os.Getenv("GRPC_ADDR"))))
+func work(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	ms, _ := strconv.Atoi(r.URL.Query().Get("ms"))
+	time.Sleep(time.Duration(ms) * time.Millisecond)
+}
 
-	work := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	lifecycle.Add(app, "public", httpserver.New(&http.Server{Addr: os.Getenv("HTTP_ADDR"), Handler: work}))
-	lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: os.Getenv("ADMIN_ADDR"), Handler: health.Probes(app)}))
-	app.Main()
+func main() { lifecycle.Main(wire) }
+
+func wire(_ context.Context, app *lifecycle.App) error {
+	var webOptions []httpserver.Option
+	var rpcOptions []grpc.ServerOption
+	if text := os.Getenv("MAX_CONNECTION_AGE"); text != "" {
+		age, err := time.ParseDuration(text)
+		if err != nil {
+			return fmt.Errorf("MAX_CONNECTION_AGE: %w", err)
+		}
+		//AGE webOptions = append(webOptions, httpserver.MaxConnectionAge(age))
+		rpcOptions = append(rpcOptions, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age}))
+	}
+	rpc := grpcserver.NewServer(rpcOptions...)
+	testpb.RegisterTestServiceServer(rpc, service{})
+	web := &http.Server{Addr: ":8080", Handler: http.HandlerFunc(work), Protocols: new(http.Protocols)}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+
+	lifecycle.Add(app, "grpc", grpcserver.New(rpc, grpcserver.Address(":9090")))
+	lifecycle.Add(app, "public", httpserver.New(web, webOptions...))
+	lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: ":8081", Handler: health.Probes(app)}), lifecycle.StopLast())
+	return nil
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,7 +25,7 @@ import (
 func main() {
 	app := lifecycle.New(lifecycle.FromEnv())
 	upgrade.Attach(app, upgrade.PIDFile(os.Getenv("PID_FILE")))
-	sockets, err := systemd.Listeners()
+	sockets, err := systemd.Listeners(strings.Fields(cmp.Or(os.Getenv("SOCKETS"), "web admin"))...)
 	if err != nil {
 		log.Fatal(err)
 	}
