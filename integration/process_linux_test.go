@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -34,23 +35,40 @@ var raceServers = flag.Bool("raceservers", false, "build the servers under test 
 
 func TestMain(m *testing.M) {
 	flag.Parse()
+	if testing.Short() {
+		fmt.Println("skipped under -short: these tests build and run whole programs")
+		return
+	}
 	var err error
 	if binaries, err = os.MkdirTemp("", "lastcall"); err != nil {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()
-	buildBinaries(fmt.Sprint("-race=", *raceServers), fixture, orders, usual)
-	buildBinaries(checker, probe)
+	if flag.Lookup("test.run").Value.String() == "" { // A build would disturb the tests that run beside it.
+		for _, build := range builds {
+			build()
+		}
+	}
 	m.Run()
 }
 
-func buildBinaries(args ...string) {
-	if out, err := exec.Command("go", append([]string{"build", "-o", binaries}, args...)...).CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, out))
-	}
+// builds has each program by the last element of its package's path.
+var builds = map[string]func() string{
+	"fixture": buildOnce(fixture, raceServers), "orders": buildOnce(orders, raceServers), "usual": buildOnce(usual, raceServers),
+	"lastcall": buildOnce(checker, new(false)), "grpc-health-probe": buildOnce(probe, new(false)),
 }
 
-func binary(pkg string) string { return filepath.Join(binaries, path.Base(pkg)) }
+func buildOnce(pkg string, race *bool) func() string {
+	return sync.OnceValue(func() string {
+		if out, err := exec.Command("go", "build", "-o", binaries, fmt.Sprint("-race=", *race), pkg).CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("go build: %v\n%s", err, out))
+		}
+		return filepath.Join(binaries, path.Base(pkg))
+	})
+}
+
+// binary returns the path of a program, which it builds if need be.
+func binary(pkg string) string { return builds[path.Base(pkg)]() }
 
 // A process is a program that a test started, and that must not use its pool after closing it.
 type process struct {

@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/integration/internal/rig"
 )
 
@@ -18,7 +17,6 @@ import (
 const release = "3884078"
 
 func releasedFixture(t *testing.T) string {
-	testkit.Slow(t)
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "source.tar")
 	if out, err := exec.Command("git", "-C", "..", "archive", "-o", archive, release).CombinedOutput(); err != nil {

@@ -46,7 +46,7 @@ func wire(_ context.Context, app *lifecycle.App) error {
 		if err != nil {
 			return fmt.Errorf("MAX_CONNECTION_AGE: %w", err)
 		}
-		//AGE webOptions = append(webOptions, httpserver.MaxConnectionAge(age))
+		webOptions = append(webOptions, httpserver.MaxConnectionAge(age))
 		rpcOptions = append(rpcOptions, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age}))
 	}
 	rpc := grpcserver.NewServer(rpcOptions...)
