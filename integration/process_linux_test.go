@@ -53,22 +53,26 @@ func TestMain(m *testing.M) {
 }
 
 // builds has each program by the last element of its package's path.
-var builds = map[string]func() string{
+var builds = map[string]func(){
 	"fixture": buildOnce(fixture, raceServers), "orders": buildOnce(orders, raceServers), "usual": buildOnce(usual, raceServers),
 	"lastcall": buildOnce(checker, new(false)), "grpc-health-probe": buildOnce(probe, new(false)),
 }
 
-func buildOnce(pkg string, race *bool) func() string {
-	return sync.OnceValue(func() string {
+func buildOnce(pkg string, race *bool) func() {
+	return sync.OnceFunc(func() {
 		if out, err := exec.Command("go", "build", "-o", binaries, fmt.Sprint("-race=", *race), pkg).CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("go build: %v\n%s", err, out))
 		}
-		return filepath.Join(binaries, path.Base(pkg))
 	})
 }
 
-// binary returns the path of a program, which it builds if need be.
-func binary(pkg string) string { return builds[path.Base(pkg)]() }
+// binary returns the path of a program, and builds it first if it is one of ours.
+func binary(pkg string) string {
+	if build, ok := builds[path.Base(pkg)]; ok {
+		build()
+	}
+	return filepath.Join(binaries, path.Base(pkg))
+}
 
 // A process is a program that a test started, and that must not use its pool after closing it.
 type process struct {
