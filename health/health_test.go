@@ -172,6 +172,25 @@ func TestSnapshotSaysWhoLeads(t *testing.T) {
 	})
 }
 
+// A takenLease belongs to another replica.
+type takenLease struct{ freeLease }
+
+func (takenLease) Acquire(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestReadinessSaysThatAReplicaIsOnStandby(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		app := lifecycle.New()
+		app.Lease("leader", takenLease{})
+		lifecycletest.Start(t, app)
+		if got := ask(health.Ready(app), "GET", "/?verbose").Body.String(); !strings.Contains(got, "[+]leader standby\n") {
+			t.Error(got)
+		}
+	})
+}
+
 func TestProbesOnAServicesOwnPaths(t *testing.T) {
 	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.PreStopDelay(time.Millisecond))
 	mux := http.NewServeMux()

@@ -109,16 +109,16 @@ func (c config) explain(now lifecycle.Snapshot, stopping bool) string {
 		b.WriteString("[-]startup in progress\n")
 	}
 	for _, p := range now.Parts {
+		if p.Err == nil && (p.State == lifecycle.StateFinished || p.State == lifecycle.StateStandby) {
+			fmt.Fprintf(&b, "[+]%s %s\n", p.Name, p.State)
+			continue
+		}
 		if p.Healthy {
 			fmt.Fprintf(&b, "[+]%s ok\n", p.Name)
 			continue
 		}
 		mark, problem := "-", p.State
-		if p.State == "finished" && p.Err == nil {
-			fmt.Fprintf(&b, "[+]%s finished\n", p.Name)
-			continue
-		}
-		if p.Err != nil && p.State != "retrying" && p.State != "restarting" {
+		if p.Err != nil && p.State != lifecycle.StateRetrying && p.State != lifecycle.StateRestarting {
 			problem = "failed"
 		}
 		if p.Optional {

@@ -125,7 +125,7 @@ func (h *Harness) AwaitReady() {
 			return
 		}
 	}
-	runsOnce := slices.ContainsFunc(h.app.Snapshot().Parts, func(p lifecycle.PartStatus) bool { return p.Kind == "once" })
+	runsOnce := slices.ContainsFunc(h.app.Snapshot().Parts, func(p lifecycle.PartStatus) bool { return p.Kind == lifecycle.KindOnce })
 	if runsOnce && h.app.Stopping().Err() != nil {
 		return
 	}
