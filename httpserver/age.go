@@ -17,6 +17,10 @@ import (
 // its client may be about to use it: that is left to the server's IdleTimeout. An HTTP/2 connection
 // gets two GOAWAYs, as at the drain. Work in flight finishes however long it takes, and hijacked
 // connections, such as WebSockets, are left alone.
+//
+// Go's HTTP/2 client can fail a request that it is about to send when any GOAWAY comes, if the request
+// has a body and no GetBody. A ReverseProxy's requests are like that, so let one speak HTTP/1.1 to the
+// server, as it does by default without TLS, or set GetBody.
 func MaxConnectionAge(d time.Duration) Option {
 	return option(func(s *Server) { s.settings.maxAge = d })
 }
@@ -27,9 +31,10 @@ func jittered(d time.Duration) time.Duration {
 	return least + min(rand.N(d/5+1), math.MaxInt64-least)
 }
 
-// beginAging is called when net/http begins to use the connection.
+// beginAging is called at the connection's first request. A GOAWAY that came sooner would make
+// HAProxy fail the requests for which it has just connected.
 func (c *conn) beginAging() {
-	if c.r.maxAge > 0 {
+	if c.r.maxAge > 0 && c.ageTimer.Load() == nil {
 		c.ageTimer.Store(time.AfterFunc(jittered(c.r.maxAge), c.retire))
 	}
 }

@@ -55,7 +55,10 @@ func TestOldHTTP2ConnectionGetsTwoGoAways(t *testing.T) {
 			<-release
 			hello(w, r)
 		})})
-		c := s.dial().send(greeting + getOn(1))
+		c := s.dial().send(greeting)
+		time.Sleep(5 * shortAge) // The age counts only from the first request.
+		c.send("\x00\x00\x08\x06\x00\x00\x00\x00\x00" + "12345678").nextFrame(framePing)
+		c.send(getOn(1))
 		c.send(getOn(3) + c.firstStep()).wantGoAway(3)
 		close(release)
 		c.nextFrame(frameData)
@@ -69,9 +72,9 @@ func TestRequestThatAnOldConnectionRefusesIsAWarning(t *testing.T) {
 	t.Parallel()
 	closed := make(chan struct{})
 	s := servingHTTP2(t, "cleartext", httpserver.MaxConnectionAge(shortAge))(&http.Server{Handler: hello, ConnState: onClosed(closed)})
-	c := s.dial().send(greeting)
-	c.send(c.firstStep()).wantGoAway(0)
-	_, _ = io.Copy(io.Discard, c.send(getOn(1)).r)
+	c := s.dial().send(greeting + getOn(1))
+	c.send(c.firstStep()).wantGoAway(1)
+	_, _ = io.Copy(io.Discard, c.send(getOn(3)).r)
 	<-closed
 	if report := s.wantClean(); report.Lost > 0 || !strings.Contains(report.String(), "heeds GOAWAY): 1") {
 		t.Errorf("%v", report)

@@ -218,8 +218,8 @@ func (c *conn) enter(state http.ConnState) {
 
 func (c *conn) establish() {
 	c.established = true
-	c.beginAging()
 	if !c.speaksHTTP2() {
+		c.beginAging()
 		return
 	}
 	c.Keep()

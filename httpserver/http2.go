@@ -134,6 +134,9 @@ func (h *http2Conn) Read(p []byte) (int, error) {
 func (h *http2Conn) received(f h2frames.Frame) {
 	switch {
 	case f.Type == h2frames.TypeHeaders && f.Stream > h.newest:
+		if h.newest == 0 {
+			h.c.beginAging()
+		}
 		h.newest = f.Stream
 		if h.announced.Load() {
 			h.opened(f.Stream)
