@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/sockets"
@@ -110,10 +111,10 @@ func TestAcceptBlocksUntilTheDrainIsOver(t *testing.T) {
 }
 
 // A bufferedListener has connections of its own, which it goes on giving after Close.
-type bufferedListener struct {
-	net.Listener
-	conns chan net.Conn
-}
+type bufferedListener struct{ conns chan net.Conn }
+
+func (bufferedListener) Close() error   { return nil }
+func (bufferedListener) Addr() net.Addr { return &net.UnixAddr{Net: "memory"} }
 
 func (l bufferedListener) Accept() (net.Conn, error) {
 	if c, ok := <-l.conns; ok {
@@ -123,8 +124,11 @@ func (l bufferedListener) Accept() (net.Conn, error) {
 }
 
 func TestUnknownListenerIsHeardOut(t *testing.T) {
-	t.Parallel()
-	l := bufferedListener{listen(t, "tcp", "127.0.0.1:0"), make(chan net.Conn, 1)}
+	synctest.Test(t, testUnknownListenerIsHeardOut)
+}
+
+func testUnknownListenerIsHeardOut(t *testing.T) {
+	l := bufferedListener{make(chan net.Conn, 1)}
 	defer close(l.conns)
 	s := start(t, netserver.New(serveLines(echo), netserver.Listener(l)), lifecycle.GracePeriod(time.Minute))
 	connect := func() net.Conn {
@@ -134,7 +138,7 @@ func TestUnknownListenerIsHeardOut(t *testing.T) {
 		return client
 	}
 	s.beginDrain()
-	for began := time.Now(); time.Since(began) < time.Second; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < 3*time.Second; time.Sleep(400 * time.Millisecond) {
 		c := connect()
 		_, _ = io.WriteString(c, "tea\n")
 		if answer, err := io.ReadAll(c); string(answer) != "tea\n" {
