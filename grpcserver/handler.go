@@ -28,7 +28,7 @@ func Handler(ctx context.Context, srv *grpc.Server, next http.Handler, opts ...O
 	if srv == nil || next == nil {
 		return nil, errors.New("grpcserver.Handler needs a server and a next handler: got nil")
 	}
-	if len(s.adapter.Net) > 0 || len(s.adapter.App) > 0 {
+	if len(s.adapter.Net) > 0 || s.adapter.OnlyAlone {
 		return nil, errors.New("grpcserver.Handler takes no address or listener, and no options for Serve")
 	}
 	scope := core.ScopeOf(ctx)

@@ -34,6 +34,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lastcall/lastcall/internal/adapter"
+	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -45,12 +47,17 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
+	adoption
+	appOptions  []lifecycle.Option
 	adapter     adapter.Adapter[server]
 	tracker     *Tracker
 	follows     map[string][]lifecycle.Part
 	readyMethod bool
 	values      context.Context // This is the context of Serve, without its end.
 }
+
+// The alias keeps the embedded field out of the API.
+type adoption = core.Adoption
 
 // An Option configures a [Server]. A *[Tracker] is one, which only [BuildCustom] has a use for.
 type Option interface{ apply(*Server) }
@@ -79,7 +86,7 @@ func Listener(l net.Listener) Option {
 
 // Net gives the options of package netserver, such as a wrapper for the listener.
 func Net(opts ...netserver.Option) Option {
-	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, opts...) })
+	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, drain.Convert(opts)...) })
 }
 
 // ReadyMethod adds the method /lastcall.Health/Ready, for balancers such as AWS's ALB that read only
@@ -99,7 +106,10 @@ func ServiceHealth(service string, parts ...lifecycle.Part) Option {
 // Lifecycle gives [Serve] the options of package lifecycle, such as its time limits and its
 // logger. A server that is added to an app refuses it.
 func Lifecycle(opts ...lifecycle.Option) Option {
-	return option(func(s *Server) { s.adapter.App = append(s.adapter.App, opts...) })
+	return option(func(s *Server) {
+		s.appOptions = append(s.appOptions, opts...)
+		s.adapter.OnlyAlone = len(s.appOptions) > 0
+	})
 }
 
 // Serve serves on the [Address] or [Listener] given until ctx ends. Its health then flips to
@@ -107,14 +117,17 @@ func Lifecycle(opts ...lifecycle.Option) Option {
 // treats srv as [New] does.
 //
 // Calls have the values of ctx, but their contexts do not end with it. They have the grace period to
-// finish, which [Lifecycle] can set. Serve closes a [Listener] however it returns. It returns nil
-// after a clean stop. It returns an error if it cannot bind, if the server dies, or if a call had
-// to be cut. No signal stops it, and it never exits the process. While it runs, SIGHUP and a
-// closed log pipe do not kill the process, and nor does a SIGTERM that follows the signal that ended ctx.
+// finish, which [Lifecycle] can set. Serve returns nil after a clean stop. It returns an error if it
+// cannot bind, if the server dies, or if a call had to be cut. It closes a [Listener] however it returns.
+//
+// No signal stops it, and it never exits the process. While it runs, SIGHUP and a closed log pipe do not
+// kill the process, and nor does a SIGTERM that follows the signal that ended ctx.
 func Serve(ctx context.Context, srv *grpc.Server, opts ...Option) error {
 	s := New(srv, opts...)
 	s.values = context.WithoutCancel(ctx)
-	return s.adapter.ServeAlone(ctx, "grpc", s)
+	app := lifecycle.New(s.appOptions...)
+	lifecycle.Add(app, "grpc", s)
+	return adapter.ServeAlone(ctx, &s.adapter, app)
 }
 
 // New runs srv, which must not be in use, on the [Address] or [Listener] given.
@@ -171,16 +184,13 @@ func configure(opts []Option) *Server {
 // if it came from [NewServer], and the server's death goes unseen.
 func Adopt(srv *grpc.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adapter.Serve = nil
+	s.adapter.Serve, s.adoption = nil, core.Adopted()
 	return s
 }
 
 // Addr returns the address that the server is bound to. It is nil before the
 // start, and for an adopted server.
 func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
-
-// AlreadyServing reports whether the server came from [Adopt]. See [lifecycle.Server].
-func (s *Server) AlreadyServing() bool { return s != nil && s.adapter.Serve == nil }
 
 // Start makes the server, binds it and returns once it is accepting.
 func (s *Server) Start(ctx context.Context) error { return s.adapter.Start(ctx) }

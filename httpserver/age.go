@@ -58,9 +58,9 @@ func (r *running) countLost(n int, remedy string) {
 	switch {
 	case n <= 0:
 	case r.stopping.Err() != nil:
-		r.host.CountLost(n, remedy)
+		r.scope.CountLost(n, remedy)
 	default:
-		r.host.Warn(warning.New("requests lost on a retired connection",
+		r.scope.Warn(warning.New("requests lost on a retired connection",
 			fmt.Errorf("requests lost on a connection that MaxConnectionAge retired (try %s): %d", remedy, n)))
 	}
 }

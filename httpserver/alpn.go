@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/h2frames"
 	"github.com/lastcall/lastcall/internal/httphook"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 // prefaceLimit is how long net/http waits for HTTP/2's preface.
@@ -90,8 +90,8 @@ func (r *running) hookProtocols(srv *http.Server) {
 			continue
 		}
 		srv.TLSNextProto[protocol] = func(srv *http.Server, nc *tls.Conn, h http.Handler) {
-			c, task := r.find(nc), &lifecycle.Task{Method: "ALPN", Path: protocol}
-			r.host.Prepare(r.base, task)
+			c, task := r.find(nc), &core.Task{Method: "ALPN", Path: protocol}
+			task.Prepare(r.base, r.scope)
 			if !c.begin(task) {
 				return
 			}

@@ -4,10 +4,6 @@ import (
 	"net"
 	"net/http"
 	"testing"
-
-	"github.com/lastcall/lastcall/httpserver"
-	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
 // BenchmarkRequest is for profiles and allocation counts. Its client allocates nothing.
@@ -23,24 +19,15 @@ func BenchmarkRequest(b *testing.B) {
 		requestInLoop(b, l.Addr().String())
 	})
 	b.Run("lastcall", func(b *testing.B) {
-		app := newApp()
-		lifecycle.Add(app, "web", httpserver.New(&http.Server{Handler: hello}))
-		requestInLoop(b, lifecycletest.Start(b, app).Addr("web"))
+		_, addr := serveInApp(b, hello)
+		requestInLoop(b, addr)
 	})
 }
 
 func requestInLoop(b *testing.B, addr string) {
-	c, err := net.Dial("tcp", addr)
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer c.Close()
-	request, response := []byte(get), make([]byte, 1024)
+	request := requester(b, addr)
 	b.ReportAllocs()
 	for b.Loop() {
-		_, _ = c.Write(request)
-		if _, err := c.Read(response); err != nil {
-			b.Fatal(err)
-		}
+		request()
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/internal/h2frames"
-	"github.com/lastcall/lastcall/netserver"
 )
 
-// A conn is an accepted connection. It tells netserver what net/http is doing with it. Without TLS
+// A conn is an accepted connection. It tells the drain what net/http is doing with it. Without TLS
 // it is what net/http reads from, and with the server's own TLS it is what crypto/tls reads from.
 type conn struct {
-	*netserver.Conn
+	*drain.Conn
 	r      *running
 	secure *tls.Conn       // It is nil without TLS.
 	ctx    context.Context // It is set if the program's hooks saw the connection ahead of its TLS handshake.
@@ -40,8 +40,6 @@ type conn struct {
 // resetAvoidance is how long net/http waits before it closes a connection whose client may still be
 // sending, since the reset that follows can destroy the response.
 const resetAvoidance = 500 * time.Millisecond
-
-type connKey struct{}
 
 // An encrypted connection is what net/http takes for one with TLS.
 type encrypted interface{ ConnectionState() tls.ConnectionState }
@@ -79,7 +77,7 @@ func (c *conn) lookForPreface(next []byte) {
 	if !c.preface && len(h2frames.Preface)-len(c.expected) >= telling {
 		c.preface = true
 		c.http1.followed = false
-		c.SetState(netserver.StateHandshake)
+		c.SetState(drain.StateHandshake)
 	}
 	if c.expected == "" {
 		h := newHTTP2Conn(c, c.Conn)
@@ -136,7 +134,7 @@ func (c *conn) closing(layer interface{ CloseWrite() error }) {
 		return
 	}
 	c.r.countLost(c.http1.abandoned(), "a client that does not pipeline")
-	// In a shutdown, netserver keeps the socket open until the response has been acknowledged.
+	// In a shutdown, the drain keeps the socket open until the response has been acknowledged.
 	if c.http1.refusedBody.Swap(false) && c.r.stopping.Err() == nil {
 		_ = layer.CloseWrite()
 		time.Sleep(resetAvoidance)
@@ -189,11 +187,11 @@ func (c *conn) enter(state http.ConnState) {
 			c.establish()
 		}
 		if c.http1.followed {
-			c.http1.take() // Begin tells netserver.
+			c.http1.take() // Begin tells the drain.
 			return
 		}
 		c.setBusy(true)
-		c.SetState(netserver.StateActive)
+		c.SetState(drain.StateActive)
 	case http.StateIdle:
 		if c.http1.followed {
 			c.http1.release()
@@ -201,7 +199,7 @@ func (c *conn) enter(state http.ConnState) {
 			return
 		}
 		c.setBusy(false)
-		c.SetState(netserver.StateIdle)
+		c.SetState(drain.StateIdle)
 	case http.StateHijacked:
 		c.http1.followed = false
 		c.http1.saidClose.Store(false)

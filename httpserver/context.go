@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/core"
 )
 
 // hookBase makes the requests' contexts belong to the part, and end at its cut and no sooner.
@@ -21,7 +21,7 @@ func (r *running) hookBase(srv *http.Server, bound net.Listener) {
 			// Programs often tie it to the signal, which would cancel requests that can finish.
 			ctx = withValuesOf(programs(l), ctx)
 		}
-		ctx, cancel := context.WithCancelCause(r.host.Attach(r.strays.Label(ctx)))
+		ctx, cancel := context.WithCancelCause(core.Attach(r.strays.Label(ctx), r.scope))
 		context.AfterFunc(r.cut, func() { cancel(context.Cause(r.cut)) })
 		if isOurs {
 			r.base, r.cancelRequests = ctx, cancel
@@ -37,10 +37,29 @@ func (r *running) programsContext(base context.Context, nc net.Conn) context.Con
 		return base
 	}
 	ctx := r.connContext(base, nc)
-	if lifecycle.HostOf(ctx) != r.host {
-		return r.host.Attach(withValuesOf(ctx, base))
+	if core.ScopeOf(ctx) != r.scope {
+		return core.Attach(withValuesOf(ctx, base), r.scope)
 	}
 	return ctx
+}
+
+// A connContext is a connection's context. It leads to the HTTP/1 request in hand, which therefore needs
+// no context of its own.
+type connContext struct {
+	context.Context
+	conn *conn
+}
+
+type connKey struct{}
+
+func (c *connContext) Value(key any) any {
+	switch key.(type) {
+	case connKey:
+		return c.conn
+	case core.TaskKey:
+		return c.conn.Request()
+	}
+	return c.Context.Value(key)
 }
 
 // withValuesOf returns a context that ends with parent, and has the values of front ahead of parent's.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/verdict"
 	"github.com/lastcall/lastcall/internal/warning"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // A goodbye sends a server's HTTP/2 clients away. Each connection gets its final GOAWAY when it has
 // answered the first. Those that do not answer, or cannot be followed, get it together.
 type goodbye struct {
-	host        *lifecycle.Host
+	scope       core.Scope
 	finalForAll func() // It sends net/http's GOAWAY on every connection that has not had it.
 	warnOneStep func()
 
@@ -39,10 +39,10 @@ type goodbye struct {
 // A wait is how long one connection has been waited for.
 type wait struct{ announced, lastBusy time.Time }
 
-func (g *goodbye) prepare(host *lifecycle.Host, finalForAll func()) {
-	g.host, g.finalForAll, g.waiting = host, finalForAll, make(map[*http2Conn]wait)
+func (g *goodbye) prepare(scope core.Scope, finalForAll func()) {
+	g.scope, g.finalForAll, g.waiting = scope, finalForAll, make(map[*http2Conn]wait)
 	g.warnOneStep = sync.OnceFunc(func() {
-		host.Warn(warning.New("HTTP/2 gets only one GOAWAY", errors.New("HTTP/2 clients will get only one GOAWAY, so a proxy may fail the requests that cross it: "+
+		scope.Warn(warning.New("HTTP/2 gets only one GOAWAY", errors.New("HTTP/2 clients will get only one GOAWAY, so a proxy may fail the requests that cross it: "+
 			"serve HTTP/2 with net/http or a recent http2.ConfigureServer, on a *tls.Conn, and leave TLSNextProto as they set it")))
 	})
 }
@@ -103,7 +103,7 @@ func (g *goodbye) patrolLocked() {
 		for g.patrol() {
 			select {
 			case <-time.After(patrolInterval):
-			case <-g.host.Cut().Done():
+			case <-g.scope.Cut().Done():
 				return
 			}
 		}
@@ -113,7 +113,7 @@ func (g *goodbye) patrolLocked() {
 // patrol sends the final GOAWAY to all that are left, once none of them is worth waiting for. It
 // reports whether any is left.
 func (g *goodbye) patrol() (again bool) {
-	deadline, unhurried := g.host.Deadline(), g.host.Unhurried()
+	deadline, unhurried := g.scope.Deadline(), g.scope.Unhurried()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.patrolling = g.worthWaitingLocked(deadline, unhurried)
@@ -168,7 +168,7 @@ func (g *goodbye) report() {
 	g.unanswered = 0
 	g.mu.Unlock()
 	if n > 0 {
-		g.host.Warn(warning.New("HTTP/2 clients did not answer their GOAWAY",
+		g.scope.Warn(warning.New("HTTP/2 clients did not answer their GOAWAY",
 			fmt.Errorf("HTTP/2 clients that did not answer their GOAWAY in time, and may lose a later request: %d", n)))
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/internal/h1requests"
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // An http1 knows whether an HTTP/1 connection holds a part of a request. Counting bytes would not do:
@@ -14,7 +14,7 @@ type http1 struct {
 	requests    h1requests.Follower
 	followed    bool // The connection's plaintext passes through afterRead.
 	busy        bool // net/http has a request in hand.
-	unexplained bool // Bytes have been read since netserver was last told the state.
+	unexplained bool // Bytes have been read since the drain was last told the state.
 
 	// net/http reads ahead on one goroutine while the handler answers on another.
 	begun       atomic.Int64 // This counts the requests whose first byte has been read.
@@ -40,21 +40,21 @@ func (c *conn) afterRead(p []byte) {
 	}
 }
 
-// beforeRead tells netserver what the bytes so far were, since the read may block for long.
+// beforeRead tells the drain what the bytes so far were, since the read may block for long.
 func (c *conn) beforeRead() {
 	if h := &c.http1; h.followed && !h.busy && h.unexplained {
 		c.describe()
 	}
 }
 
-// describe tells netserver the state of a connection that is between requests.
+// describe tells the drain the state of a connection that is between requests.
 func (c *conn) describe() {
 	h := &c.http1
 	h.unexplained = false
 	if c.records.partial() || h.begun.Load() > h.taken.Load() {
-		c.SetState(netserver.StateArriving)
+		c.SetState(drain.StateArriving)
 	} else {
-		c.SetState(netserver.StateIdle)
+		c.SetState(drain.StateIdle)
 	}
 }
 

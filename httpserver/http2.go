@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/h2frames"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const (
@@ -59,7 +59,7 @@ func newHTTP2Conn(c *conn, stream net.Conn) *http2Conn {
 	h := &http2Conn{c: c, stream: stream}
 	to := stream
 	if c.secure == nil {
-		to = c.NetConn() // netserver does not watch writes, and each layer deepens the stack.
+		to = c.NetConn() // The drain does not watch writes, and each layer deepens the stack.
 	}
 	h.in, h.out = h2frames.NewReader(stream, h.received), h2frames.NewWriter(to, h.sent)
 	return h
@@ -154,8 +154,8 @@ func (h *http2Conn) received(f h2frames.Frame) {
 
 // noteArrival shows the pre-stop delay a request that a handler's own HTTP/2 server will serve.
 func (h *http2Conn) noteArrival() {
-	task := &lifecycle.Task{Path: "(h2c stream)"}
-	h.c.r.host.Prepare(h.c.r.base, task)
+	task := &core.Task{Path: "(h2c stream)"}
+	task.Prepare(h.c.r.base, h.c.r.scope)
 	if task.Begin() {
 		task.NoteArrival("", h.newest > 1)
 		task.End()
@@ -199,7 +199,7 @@ func (h *http2Conn) hasHadFinal() bool {
 // telling it, so in a shutdown they are counted at once.
 func (h *http2Conn) noteRefused(n int) {
 	if h.c.r.stopping.Err() != nil {
-		h.c.r.host.CountLost(n, heedfulClient)
+		h.c.r.scope.CountLost(n, heedfulClient)
 	} else {
 		h.refused.Add(int64(n))
 	}

@@ -9,15 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/internal/h2frames"
 	"github.com/lastcall/lastcall/internal/httphook"
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // A listener gives net/http its connections. One that uses TLS is handed over only after its
 // handshake, because what net/http must be given depends on the protocol that was agreed.
 type listener struct {
-	net.Listener // This is netserver's listener.
+	net.Listener // This is the drain's listener.
 	r            *running
 	encrypt      httphook.Encrypter // It is nil unless the server does the TLS.
 
@@ -55,7 +55,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		if next.err != nil {
 			return nil, next.err
 		}
-		if ready := l.admit(&conn{Conn: next.conn.(*netserver.Conn), r: l.r}); ready != nil {
+		if ready := l.admit(&conn{Conn: next.conn.(*drain.Conn), r: l.r}); ready != nil {
 			return ready, nil
 		}
 	}
@@ -67,10 +67,10 @@ func (l *listener) admit(c *conn) net.Conn {
 	mustEncrypt := l.encrypt != nil && !hasTLSInside(c.NetConn())
 	if !secure && !mustEncrypt {
 		c.expected, c.http1.followed = h2frames.Preface, true
-		c.SetState(netserver.StateIdle)
+		c.SetState(drain.StateIdle)
 		return c
 	}
-	c.SetState(netserver.StateHandshake)
+	c.SetState(drain.StateHandshake)
 	if mustEncrypt {
 		c.secure = l.encrypt(c)
 	} else {

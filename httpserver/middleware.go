@@ -6,6 +6,7 @@ import (
 	"mime"
 	"net/http"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -38,9 +39,9 @@ func EndAtDrain(h http.Handler) http.Handler {
 }
 
 func endedByUpgrade(ctx context.Context) bool {
-	host := lifecycle.HostOf(ctx)
-	return host != nil && errors.Is(context.Cause(ctx), lifecycle.ErrStopping) &&
-		errors.Is(context.Cause(host.App().Stopping()), lifecycle.ErrReplaced)
+	scope := core.ScopeOf(ctx)
+	return scope != nil && errors.Is(context.Cause(ctx), lifecycle.ErrStopping) &&
+		errors.Is(context.Cause(scope.App().Stopping()), lifecycle.ErrReplaced)
 }
 
 // sendToSuccessor makes the client ask again on another connection, since the drain closes this one.
@@ -63,7 +64,7 @@ func Track(h http.Handler) http.Handler { return &tracked{h} }
 type tracked struct{ handler http.Handler }
 
 func (t *tracked) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if lifecycle.HostOf(r.Context()) == nil {
+	if core.ScopeOf(r.Context()) == nil {
 		t.handler.ServeHTTP(w, r)
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -86,7 +87,7 @@ func TestTrackWaitsBehindTimeoutHandler(t *testing.T) {
 	entered := make(chan struct{})
 	slow := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		close(entered)
-		<-lifecycle.HostOf(r.Context()).Draining().Done()
+		<-core.ScopeOf(r.Context()).Draining().Done()
 		time.Sleep(300 * time.Millisecond)
 		finished.Store(true)
 	})

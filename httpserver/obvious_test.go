@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/testcert"
 	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
@@ -94,7 +95,7 @@ func TestHandlerBehindTimeoutHandlerIsWaitedFor(t *testing.T) {
 		var followedUp atomic.Bool
 		s := timingOut(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			descend(frames, func() {
-				<-lifecycle.HostOf(r.Context()).Draining().Done()
+				<-core.ScopeOf(r.Context()).Draining().Done()
 				time.Sleep(300 * time.Millisecond)
 			})
 			_ = lifecycle.Go(r.Context(), "follow-up", func(context.Context) error { followedUp.Store(true); return nil })

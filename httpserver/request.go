@@ -7,37 +7,44 @@ import (
 	"net/url"
 	"runtime"
 
-	"github.com/lastcall/lastcall/lifecycle"
+	"github.com/lastcall/lastcall/internal/core"
 )
 
-// An exchange is the one allocation that a request costs: its task, which is also its context, and
-// its ResponseWriter. It is not reused, since a handler's late write would reach the next response.
+// An exchange is the one allocation that a request costs: its task and its ResponseWriter. It is not
+// reused, since a handler's late write would reach the next response.
 type exchange struct {
 	writer writer
-	task   lifecycle.Task
+	task   core.Task
 	host   string
 }
 
 func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	if req.ProtoMajor == 2 {
+	http1 := req.ProtoMajor == 1
+	if !http1 {
 		growStack()
 	}
 	c, _ := req.Context().Value(connKey{}).(*conn)
-	x := &exchange{writer: writer{r: r}, host: req.Host}
+	x := new(exchange)
+	x.writer.r, x.host = r, req.Host
 	x.task.Method, x.task.Path, x.task.Route = req.Method, req.URL.Path, (*route)(x)
-	setContext(req, r.host.Prepare(req.Context(), &x.task))
-	if !c.begin(&x.task) {
-		panic(http.ErrAbortHandler) // Its connection is closed, and the pools may be closed too.
+	// This is read before the request begins, since only a request that begins in a shutdown is sure
+	// to be a task of the part.
+	stopping := r.stopping.Err() != nil
+	if http1 && c != nil {
+		abortUnless(c.BeginSole(&x.task))
+		defer c.EndSole(&x.task)
+	} else {
+		setContext(req, x.task.Prepare(req.Context(), r.scope))
+		abortUnless(c.begin(&x.task))
+		defer c.end(&x.task)
 	}
-	defer c.end(&x.task)
 
 	handler, isProbe := r.handler, r.answersOptions && req.Method == http.MethodOptions && req.RequestURI == "*"
 	if isProbe {
 		handler = http.HandlerFunc(answerOptions)
 	}
-	http1 := req.ProtoMajor == 1
-	pinned := !http1 && c != nil && (c.served.Load() || c.served.Swap(true))
-	if r.stopping.Err() != nil && !isProbe {
+	pinned := !http1 && c.noteStream()
+	if stopping && !isProbe {
 		x.task.NoteArrival(req.UserAgent(), pinned)
 	}
 	// On HTTP/2 "close" becomes a GOAWAY, which fails some clients' requests, and so waits for the drain.
@@ -49,10 +56,19 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	x.task.Run(func() { handler.ServeHTTP(w, req) })
 	x.writer.commit()
-	if r.cut.Err() != nil {
-		panic(http.ErrAbortHandler) // Returning would finish a cut response as a 200.
+	abortUnless(r.cut.Err() == nil)
+}
+
+// abortUnless breaks the response off. A request that came too late has no connection, and its pools may
+// be closed. Returning from one that was cut would finish its response as a 200.
+func abortUnless(ok bool) {
+	if !ok {
+		panic(http.ErrAbortHandler)
 	}
 }
+
+// noteStream reports whether the connection has carried an HTTP/2 request before this one.
+func (c *conn) noteStream() bool { return c != nil && (c.served.Load() || c.served.Swap(true)) }
 
 // growStack grows an HTTP/2 request's new goroutine to the size that it would reach anyway. Growing
 // costs by the number of frames, which are few here and many inside the handler.
@@ -80,14 +96,14 @@ func answerOptions(w http.ResponseWriter, req *http.Request) {
 }
 
 // begin and end take a nil connection, as when the program serves a second listener with the same server.
-func (c *conn) begin(t *lifecycle.Task) bool {
+func (c *conn) begin(t *core.Task) bool {
 	if c == nil {
 		return t.Begin()
 	}
 	return c.Begin(t)
 }
 
-func (c *conn) end(t *lifecycle.Task) {
+func (c *conn) end(t *core.Task) {
 	if c == nil {
 		t.End()
 	} else {

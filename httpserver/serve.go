@@ -7,19 +7,21 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/lastcall/lastcall/internal/adapter"
+	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/internal/httphook"
 	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // running is a server that this package is serving.
 type running struct {
-	*netserver.Server
+	*drain.Server
 	settings
-	host          *lifecycle.Host
+	scope         core.Scope
 	stopping, cut context.Context
 
 	srv            *http.Server
@@ -46,10 +48,12 @@ var hooking sync.Mutex
 var errServedBefore = errors.New("this http.Server is being served, or has been: make a new one for each call of Serve or New")
 
 func (s *Server) serve(ctx context.Context, srv *http.Server) (adapter.Running, error) {
-	host := lifecycle.HostOf(ctx)
-	r := &running{settings: s.settings, host: host, stopping: host.App().Stopping(), cut: host.Cut(), srv: srv}
+	scope := core.ScopeOf(ctx)
+	r := &running{settings: s.settings, scope: scope, stopping: scope.App().Stopping(), cut: scope.Cut(), srv: srv}
 	// The server is changed only once its port is bound, so that a failure to bind can be retried.
-	r.Server = netserver.New(r.serve, append([]netserver.Option{netserver.Address(srv.Addr)}, s.adapter.Net...)...)
+	config := drain.Configure(s.adapter.Net)
+	config.Address = cmp.Or(config.Address, strings.TrimSpace(srv.Addr))
+	r.Server = drain.New(func(context.Context) (drain.Service, error) { return drain.Service{Serve: r.serve}, nil }, config)
 	hooking.Lock()
 	_, err := r.check()
 	hooking.Unlock()
@@ -66,7 +70,7 @@ func (r *running) serve(l net.Listener) error {
 		return lifecycle.Final(err)
 	}
 	for _, err := range warnings {
-		r.host.Warn(err)
+		r.scope.Warn(err)
 	}
 	return lifecycle.Final(r.srv.Serve(ours))
 }
@@ -99,9 +103,9 @@ func (r *running) hook(l net.Listener, warn func(error)) (*listener, error) {
 		return nil, err
 	}
 	r.shutdown = httphook.SplitShutdown(srv, warn)
-	r.http2Route = httphook.RouteHTTP2(srv, r.followedWrapper, r.host.Warn)
-	r.goodbye.prepare(r.host, r.shutdown.GoAway)
-	r.strays.prepare(r.host, l.Addr())
+	r.http2Route = httphook.RouteHTTP2(srv, r.followedWrapper, r.scope.Warn)
+	r.goodbye.prepare(r.scope, r.shutdown.GoAway)
+	r.strays.prepare(r.scope, l.Addr())
 	r.hookProtocols(srv)
 	r.hookHandler(srv)
 	r.hookBase(srv, l.(interface{ Unwrap() net.Listener }).Unwrap())
@@ -146,7 +150,7 @@ func (r *running) onConnContext(ctx context.Context, nc net.Conn) context.Contex
 	default:
 		ctx = r.programsContext(ctx, asAccepted(nc))
 	}
-	return context.WithValue(ctx, connKey{}, c)
+	return &connContext{ctx, c}
 }
 
 func (r *running) onConnState(nc net.Conn, state http.ConnState) {

@@ -25,6 +25,8 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/adapter"
+	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/drain"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -36,8 +38,10 @@ import (
 // called once, at shutdown, and must return the server that is running, which is
 // treated as by [Adopt].
 type Server struct {
-	adapter  adapter.Adapter[*http.Server]
-	settings settings
+	adoption
+	appOptions []lifecycle.Option
+	adapter    adapter.Adapter[*http.Server]
+	settings   settings
 }
 
 // settings holds what the options have set.
@@ -46,6 +50,9 @@ type settings struct {
 	maxAge time.Duration
 	values context.Context // Requests have its values.
 }
+
+// The alias keeps the embedded field out of the API.
+type adoption = core.Adoption
 
 // An Option configures a [Server].
 type Option interface{ apply(*Server) }
@@ -63,9 +70,8 @@ func Address(address string) Option {
 	return Net(netserver.Address(address))
 }
 
-// Listener serves on l, in place of any address, and closes it at the drain. Its
-// queue is left alone, as the next process may share the socket: if none does, add
-// [netserver.Exclusive]. For TLS, give a plain listener and set the server's TLSConfig.
+// Listener serves on l, in place of any address, and closes it at the drain. The clients in
+// its queue are served first: see [netserver.Listener]. For TLS, give a plain listener and set the server's TLSConfig.
 func Listener(l net.Listener) Option {
 	if l == nil {
 		return Net()
@@ -75,7 +81,7 @@ func Listener(l net.Listener) Option {
 
 // Net gives the options of package netserver, such as a wrapper for the listener.
 func Net(opts ...netserver.Option) Option {
-	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, opts...) })
+	return option(func(s *Server) { s.adapter.Net = append(s.adapter.Net, drain.Convert(opts)...) })
 }
 
 // RouteOf gives the function that finds the route of a request that was cut, such as "GET
@@ -88,20 +94,28 @@ func RouteOf(route func(*http.Request) string) Option {
 // Lifecycle gives [Serve] the options of package lifecycle, such as its time limits and its
 // logger. A server that is added to an app refuses it.
 func Lifecycle(opts ...lifecycle.Option) Option {
-	return option(func(s *Server) { s.adapter.App = append(s.adapter.App, opts...) })
+	return option(func(s *Server) {
+		s.appOptions = append(s.appOptions, opts...)
+		s.adapter.OnlyAlone = len(s.appOptions) > 0
+	})
 }
 
 // Serve binds srv.Addr, serves until ctx ends, and then drains. It takes the place of both
 // ListenAndServe and Shutdown, and treats srv as [New] does.
 //
-// Requests have the values of ctx, but their contexts do not end with it. They have 10 seconds to
-// finish, unless [Lifecycle] gives another grace period. Serve returns nil after a clean stop. It
-// returns an error if it cannot bind, if the server dies, or if a request had to be cut. It
-// handles no signal and never exits the process.
+// Requests have the values of ctx, but their contexts do not end with it. They have the grace period
+// to finish, which [Lifecycle] can set. Serve returns nil after a clean stop. It returns an error if it
+// cannot bind, if the server dies, or if a request had to be cut. It closes a [Listener] however it
+// returns.
+//
+// No signal stops it, and it never exits the process. While it runs, SIGHUP and a closed log pipe do not
+// kill the process, and nor does a SIGTERM that follows the signal that ended ctx.
 func Serve(ctx context.Context, srv *http.Server, opts ...Option) error {
 	s := New(srv, opts...)
 	s.settings.values = ctx
-	return s.adapter.ServeAlone(ctx, "http", s)
+	app := lifecycle.New(s.appOptions...)
+	lifecycle.Add(app, "http", s)
+	return adapter.ServeAlone(ctx, &s.adapter, app)
 }
 
 // New runs srv, which must not be in use. It listens on srv.Addr, which takes the
@@ -142,7 +156,7 @@ func Build(build func(context.Context) (*http.Server, error), opts ...Option) *S
 // for, [lifecycle.UntilDrain] has no effect, and the server's death goes unseen.
 func Adopt(srv *http.Server, opts ...Option) *Server {
 	s := New(srv, opts...)
-	s.adapter.Serve = nil
+	s.adapter.Serve, s.adoption = nil, core.Adopted()
 	return s
 }
 
@@ -153,9 +167,6 @@ func adopt(_ context.Context, srv *http.Server) adapter.Running {
 // Addr returns the address that the server is bound to. It is nil before the
 // start, and for an adopted server.
 func (s *Server) Addr() net.Addr { return s.adapter.Addr() }
-
-// AlreadyServing reports whether the server came from [Adopt]. See [lifecycle.Server].
-func (s *Server) AlreadyServing() bool { return s != nil && s.adapter.Serve == nil }
 
 // Start makes the server, binds it and returns once it is accepting.
 func (s *Server) Start(ctx context.Context) error {

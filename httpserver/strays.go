@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/httphook"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
 const (
@@ -18,14 +18,14 @@ const (
 // strays waits for the handlers that have outlived their requests, so that no pool closes under them.
 type strays struct {
 	httphook.Strays
-	host *lifecycle.Host
+	scope core.Scope
 
 	mu    sync.Mutex
-	tasks []*lifecycle.Task // There is one for each handler, so that a cut counts and names it.
+	tasks []*core.Task // There is one for each handler, so that a cut counts and names it.
 }
 
-func (s *strays) prepare(host *lifecycle.Host, addr net.Addr) {
-	s.host, s.Server = host, host.Name()+" "+addr.String()
+func (s *strays) prepare(scope core.Scope, addr net.Addr) {
+	s.scope, s.Server = scope, scope.Name()+" "+addr.String()
 	// A handler that runs under one of these is a task already.
 	s.Except = []string{"/httpserver.(*running).ServeHTTP", "/httpserver.(*tracked).ServeHTTP"}
 }
@@ -35,7 +35,7 @@ func (s *strays) wait(ctx context.Context) error {
 	for pause := shortestStrayPause; ; pause = min(2*pause, longestStrayPause) {
 		began := time.Now()
 		running, err := s.Count()
-		s.host.Warn(err)
+		s.scope.Warn(err)
 		s.account(ctx, running)
 		if running == 0 {
 			return nil
@@ -53,8 +53,8 @@ func (s *strays) account(ctx context.Context, running int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.tasks) < running {
-		task := &lifecycle.Task{Path: "(handler that outlived its request, as behind http.TimeoutHandler)"}
-		s.host.Prepare(ctx, task)
+		task := &core.Task{Path: "(handler that outlived its request, as behind http.TimeoutHandler)"}
+		task.Prepare(ctx, s.scope)
 		task.Begin() // After the cut it is refused, and then the report says that the server did not stop.
 		s.tasks = append(s.tasks, task)
 	}

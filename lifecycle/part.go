@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/call"
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/settings"
@@ -26,8 +27,7 @@ import (
 // a method that panics or hangs, so Cut may be called while StopAdmitting or Drain
 // still runs, or without Drain.
 //
-// A server that has the method AlreadyServing() bool, and returns true, is stopped
-// even if Start fails or is never called.
+// A server from httpserver.Adopt or grpcserver.Adopt is stopped even if Start fails or is never called.
 type Server interface {
 	// Start returns once the server is admitting work. Its context stays live
 	// until the part closes, and is the one to derive handlers' contexts from
@@ -61,9 +61,7 @@ type Part interface {
 func Add[S Server](app *App, name string, server S, opts ...PartOption) *Handle[S] {
 	p := app.newPart(name, kindServer, Server(server) != nil, opts)
 	p.serve(server)
-	if s, ok := p.server.(interface{ AlreadyServing() bool }); ok {
-		p.opened.Store(s.AlreadyServing())
-	}
+	p.opened.Store(core.AlreadyServing(server))
 	h := &Handle[S]{Part: p, part: p, value: server}
 	replaceable(p, func(standIn S) {
 		h.value = standIn

@@ -53,7 +53,7 @@ func Build(build func(context.Context) (Service, error), opts ...Option) *Server
 		}
 		service, err := build(ctx)
 		return drain.Service{Serve: service.Serve, GracefulStop: service.GracefulStop, Stop: service.Stop, Silent: true}, err
-	}, drain.Configure(opts))}
+	}, drain.Configure(drain.Convert(opts)))}
 }
 
 // Addr returns the address that the server is bound to, or nil before the start.

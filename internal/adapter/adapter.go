@@ -1,4 +1,4 @@
-// Package adapter is what httpserver and grpcserver have in common above netserver: finding
+// Package adapter is what httpserver and grpcserver have in common above the drain: finding
 // out which server, if any, there is to stop.
 package adapter
 
@@ -8,9 +8,9 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/lastcall/lastcall/internal/call"
 	"github.com/lastcall/lastcall/internal/core"
-	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/netserver"
+	"github.com/lastcall/lastcall/internal/drain"
 )
 
 // Running is a server that is serving.
@@ -23,9 +23,9 @@ type Running interface {
 // An Adapter takes one server of type S through start and shutdown.
 type Adapter[S comparable] struct {
 	// Net says where and how to listen.
-	Net []netserver.Option
-	// App holds the options for the app of ServeAlone.
-	App []lifecycle.Option
+	Net []drain.Option
+	// OnlyAlone says that an option was given which only [ServeAlone] can use.
+	OnlyAlone bool
 	// Make returns the server. It is called once for each start.
 	Make func(context.Context) (S, error)
 	// Serve starts serving. It is nil if the server is serving already.
@@ -42,16 +42,16 @@ type Adapter[S comparable] struct {
 func (a *Adapter[S]) Start(ctx context.Context) error {
 	scope := core.ScopeOf(ctx)
 	if a.started.Swap(true) && !a.isRetry(scope) {
-		return lifecycle.Final(errors.New("the server has been started before"))
+		return call.Final(errors.New("the server has been started before"))
 	}
 	if scope != nil {
 		a.scope.Store(&scope)
 	}
-	if len(a.App) > 0 {
-		return lifecycle.Final(errors.New("the option Lifecycle is only for Serve: give those options to lifecycle.New"))
+	if a.OnlyAlone {
+		return call.Final(errors.New("the option Lifecycle is only for Serve: give those options to lifecycle.New"))
 	}
 	if a.Serve == nil && len(a.Net) > 0 {
-		return lifecycle.Final(errors.New("an adopted server takes no address or listener"))
+		return call.Final(errors.New("an adopted server takes no address or listener"))
 	}
 	return a.obtain(ctx, a.Serve)
 }
@@ -77,7 +77,7 @@ func (a *Adapter[S]) obtain(ctx context.Context, serve func(context.Context, S) 
 		}
 	}
 	if server == none {
-		return lifecycle.Final(errors.New("there is no server to run: got nil"))
+		return call.Final(errors.New("there is no server to run: got nil"))
 	}
 	var running Running
 	if serve == nil {

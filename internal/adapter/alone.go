@@ -8,20 +8,26 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/drain"
-	"github.com/lastcall/lastcall/lifecycle"
 )
 
-// ServeAlone runs the server as the only part of an app until ctx ends or the server dies. The
-// server must be the one that a is inside.
-func (a *Adapter[S]) ServeAlone(ctx context.Context, name string, server lifecycle.Server) error {
-	app := lifecycle.New(a.App...)
-	a.App = nil // Start refuses the options that nothing has used.
-	lifecycle.Add(app, name, server)
+// An App is a *lifecycle.App, whose report has the type R.
+type App[R interface{ Err() error }] interface {
+	core.App
+	Start(context.Context) error
+	Stop(cause error)
+	Shutdown() R
+}
+
+// ServeAlone runs an app until ctx ends or its server dies. The app's only part must be the server that
+// the adapter is inside.
+func ServeAlone[S comparable, R interface{ Err() error }](ctx context.Context, a *Adapter[S], app App[R]) error {
+	a.OnlyAlone = false
 	defer door.To(app).GuardSignals()()
 	defer a.closeUnservedListener()
-	if err := app.Start(ctx); err != nil && !errors.Is(err, lifecycle.ErrStopping) {
+	if err := app.Start(ctx); err != nil && !errors.Is(err, core.ErrStopping) {
 		return err
 	}
 	select {

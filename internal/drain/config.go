@@ -29,12 +29,21 @@ type Option struct{ apply func(*Config) }
 // NewOption returns the option that calls apply.
 func NewOption(apply func(*Config)) Option { return Option{apply} }
 
+// Convert returns package netserver's options as this package's.
+func Convert[O ~struct{ apply func(*Config) }](opts []O) []Option {
+	converted := make([]Option, len(opts))
+	for i, opt := range opts {
+		converted[i] = Option(opt)
+	}
+	return converted
+}
+
 // Configure returns the result of the options, applied in order.
-func Configure[O ~struct{ apply func(*Config) }](opts []O) Config {
+func Configure(opts []Option) Config {
 	var c Config
 	for _, opt := range opts {
-		if apply := Option(opt).apply; apply != nil {
-			apply(&c)
+		if opt.apply != nil {
+			opt.apply(&c)
 		}
 	}
 	return c

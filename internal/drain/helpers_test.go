@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -35,7 +36,7 @@ func serveLines(reply func(ctx context.Context, line string) string) func(net.Li
 					var answer string
 					err := netserver.Handle(c, "LINE", lines.Text(), func(ctx context.Context) {
 						answer = reply(ctx, lines.Text())
-						more = lifecycle.HostOf(ctx).App().Stopping().Err() == nil
+						more = core.ScopeOf(ctx).App().Stopping().Err() == nil
 					})
 					if err != nil {
 						return

@@ -61,15 +61,16 @@ func (c *Conn) End(t *core.Task) {
 // BeginSole is Begin for a connection that carries one request at a time, and t needs no Prepare.
 // Until the shutdown it takes no lock, and the connection is the only record of the request.
 func (c *Conn) BeginSole(t *core.Task) bool {
-	if c.table.stopping.Err() != nil {
-		return c.Begin(t)
+	// A request is in hand already if its handler has called the server's handler again.
+	alone := c.table.stopping.Err() == nil && c.request.CompareAndSwap(nil, t)
+	if alone && c.enter(StateActive, served|unlisted, examined) {
+		c.counter.Add(1)
+		return true
 	}
-	c.request.Store(t)
-	if !c.enter(StateActive, served|unlisted, examined) {
-		return c.Begin(t)
-	}
-	c.counter.Add(1)
-	return true
+	c.mu.Lock()
+	c.examineLocked()
+	c.mu.Unlock()
+	return c.Begin(t)
 }
 
 // EndSole is End for a request that BeginSole accepted.
