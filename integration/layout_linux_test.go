@@ -39,7 +39,7 @@ var mayImport = map[string]string{
 	"lifecycle/lifecycletest": `lifecycle`,
 	"netserver":               `lifecycle|golang.org/x/sys/.*`,
 	"httpserver":              `lifecycle|netserver|golang.org/x/sys/.*`,
-	"grpcserver":              `lifecycle|netserver|google.golang.org/grpc(/.*)?`,
+	"grpcserver":              `lifecycle|netserver|google.golang.org/grpc(/.*)?|golang.org/x/sys/.*`,
 	"health":                  `lifecycle`,
 	"upgrade":                 `lifecycle|netserver|golang.org/x/sys/.*`,
 	"systemd":                 `lifecycle|github.com/coreos/go-systemd/.*|golang.org/x/sys/.*`,
@@ -90,6 +90,16 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 		for _, imported := range seeThrough(imports, pkg) {
 			if !regexp.MustCompile("^(" + allowed + ")$").MatchString(imported) {
 				t.Errorf("%s imports %s", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestImportsRunDownward(t *testing.T) {
+	for pkg, imported := range libraryImports(t) {
+		for _, other := range imported {
+			if _, public := mayImport[other]; public && isInternal(pkg) {
+				t.Errorf("%s imports the public package %s", pkg, other)
 			}
 		}
 	}
