@@ -227,6 +227,9 @@ func (j *job) consult(ctx context.Context, label string, limit time.Duration, f 
 			return context.Cause(ctx)
 		}
 		o.err = o.Wait()
+		if o.err == nil {
+			p.setTrouble(j.lastErr)
+		}
 	}
 	if o.err != nil {
 		return fmt.Errorf("%s: %w", label, o.err)

@@ -16,9 +16,8 @@ import (
 // like it have returned, the app stops. If a stop comes first, the drain waits for the function,
 // and its context stays live until it is cut. To hear of the stop sooner, use [UntilDrain].
 //
-// The exit code is 0 only if the function ran and returned nil without being cut, so one that
-// gives up must return an error. There is no pre-stop delay, unless the app has a server that
-// does not stop last.
+// The exit code is 0 only if the function returned nil before its context ended. There is no
+// pre-stop delay, unless the app has a server that does not stop last.
 func (a *App) Once(name string, run func(context.Context) error, opts ...PartOption) Part {
 	p := a.newPart(name, kindOnce, run != nil, opts)
 	replaceable(p, func(standIn call.Func) { run = standIn })
@@ -51,6 +50,8 @@ func (p *part) runToTheEnd(scope *Host, f call.Func) (called bool) {
 	}
 	defer task.End()
 	switch o := p.callTask(ctx, task, f); {
+	case o.err == nil && ctx.Err() != nil: // Many functions return nil when they are told to give up.
+		p.die(PhaseRun, fmt.Errorf("interrupted: %w", context.Cause(ctx)))
 	case o.err == nil:
 		p.finish()
 	case errors.Is(o.err, context.Canceled) && ctx.Err() != nil:

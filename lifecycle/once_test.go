@@ -105,3 +105,14 @@ func TestOnceUnderALeaseDoesNotWaitForACheckThatNeedsIt(t *testing.T) {
 		})
 	}
 }
+
+func TestOnceThatLosesItsLeaseHasFailedWhateverItReturns(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		giveUp := func(ctx context.Context) error { <-ctx.Done(); return nil }
+		r.Once("migrate", giveUp, WhileHolding(r.lease(&fakeLease{keep: works(time.Second)})))
+		r.mustStart()
+		time.Sleep(time.Minute)
+		wantExit(t, r.Shutdown(), 1)
+		wantFailure(t, r.Shutdown(), "migrate", PhaseRun, ErrLeaseLost)
+	})
+}

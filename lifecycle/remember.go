@@ -56,8 +56,9 @@ type memory struct {
 // A redo is a run that was due and has failed. Its zero value says that there is none.
 type redo struct {
 	Retrying
-	at, failedAt time.Time // The run counted as made at the first time, and ended at the second.
-	announced    bool
+	at        time.Time // The run would have been recorded with this time.
+	failedAt  time.Time // The pause counts from this time.
+	announced bool      // The observers have heard when it will be tried again.
 }
 
 // planFromMemory plans for a job that has a store.
