@@ -1,73 +1,27 @@
 // Pglock runs work on one replica only, which is the one that holds a PostgreSQL advisory lock.
+// The same database remembers when its daily job last ran. It needs PostgreSQL 14 or later.
 //
 // Start it twice with the same DATABASE_URL, and stop the one that leads.
 package main
 
 import (
-	"context"
-	"errors"
 	"os"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/lastcall/lastcall/examples/ecosystem/internal/demo"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
 func main() {
-	app := lifecycle.New(lifecycle.FromEnv())
-	leader := app.Lease("leader", &advisoryLock{url: os.Getenv("DATABASE_URL"), key: 1})
+	lock, store := open()
+	app := lifecycle.New()
+	leader := app.Lease("leader", lock)
 	app.Worker("billing", demo.Lead, lifecycle.WhileHolding(leader))
+	app.Every("report", 24*time.Hour, demo.Report, lifecycle.WhileHolding(leader), lifecycle.Remember(store))
 	app.Main()
 }
 
-// An advisoryLock belongs to one session, so it has a connection of its own. That must not go
-// through a pooler that shares sessions, such as PgBouncer in transaction mode.
-type advisoryLock struct {
-	url  string
-	key  int64
-	conn *pgx.Conn
+func open() (lifecycle.Lease, lifecycle.JobStore) {
+	url := os.Getenv("DATABASE_URL")
+	return &advisoryLock{url: url, key: 1}, jobTable{url}
 }
-
-// Acquire asks again and again instead of waiting inside PostgreSQL. A session that waited there
-// could still win the lock after its client had given up.
-func (l *advisoryLock) Acquire(ctx context.Context) (err error) {
-	if l.conn, err = pgx.Connect(ctx, l.url); err != nil {
-		return err
-	}
-	for {
-		var won bool
-		if err := l.conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", l.key).Scan(&won); err != nil {
-			return errors.Join(err, l.conn.Close(ctx))
-		} else if won {
-			return nil
-		}
-		select {
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done(): // The next query fails.
-		}
-	}
-}
-
-// Keep hears at once if PostgreSQL ends the session, and within 3 s if it falls silent.
-func (l *advisoryLock) Keep(ctx context.Context) error {
-	for {
-		// No notification comes. Waiting for one is a way to read from the connection.
-		idle, cancel := context.WithTimeout(ctx, time.Second)
-		_, err := l.conn.WaitForNotification(idle)
-		if cancel(); ctx.Err() != nil {
-			return nil
-		} else if !errors.Is(err, context.DeadlineExceeded) {
-			return err
-		}
-		ping, cancel := context.WithTimeout(ctx, 2*time.Second)
-		err = l.conn.Ping(ping)
-		if cancel(); err != nil {
-			return err
-		}
-	}
-}
-
-// Release ends the session, and the lock with it.
-func (l *advisoryLock) Release(ctx context.Context) error { return l.conn.Close(ctx) }

@@ -59,7 +59,7 @@ func Kubernetes(t *testing.T) (apiServer *testkit.Process, env string) {
 	host, port, _ := net.SplitHostPort(addr)
 	apiServer = testkit.Start(t, exec.Command(api, "--etcd-servers", store, "--bind-address", host, "--secure-port", port,
 		"--advertise-address", host, "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.255.0.0/24",
-		"--tls-cert-file", certFile, "--tls-private-key-file", keyFile, "--token-auth-file", tokens,
+		"--tls-cert-file", certFile, "--tls-private-key-file", keyFile, "--token-auth-file", tokens, "--authorization-mode", "RBAC",
 		"--service-account-issuer", "test", "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile))
 
 	client := Client(false, secure)
