@@ -39,7 +39,7 @@ func (h *Host) seal() *cut {
 		c.vouched = err == nil
 		running := setOf(tasks) // One may have ended between the two listings.
 		for _, t := range more {
-			if t != nil && !running[t] {
+			if !running[t] {
 				tasks = append(tasks, t)
 			}
 		}
