@@ -67,6 +67,7 @@ func newHTTP2Conn(c *conn, stream net.Conn) *http2Conn {
 
 // follow makes the connection's bytes pass through h from now on.
 func (c *conn) follow(h *http2Conn) {
+	c.r.strays.expect()
 	c.http2.Store(h)
 	c.r.goodbye.join(h)
 	if c.aged.Load() {

@@ -83,7 +83,7 @@ func (l *listener) admit(c *conn) net.Conn {
 	}
 	// The user's hooks see the connection before its handshake, as they do on a bare server.
 	ctx := l.r.programsContext(context.WithValue(l.r.base, http.ServerContextKey, l.r.srv), c.secure)
-	l.r.connState(c.secure, http.StateNew)
+	l.r.tellProgram(c.secure, http.StateNew)
 	c.ctx = ctx
 	if l.accepted == nil {
 		l.accepted, l.shaken = make(chan accepted), make(chan net.Conn)
@@ -143,7 +143,7 @@ func (l *listener) shakeHands(c *conn) {
 		}
 		_ = c.secure.Close()
 		c.enter(http.StateClosed)
-		l.r.connState(c.secure, http.StateClosed)
+		l.r.tellProgram(c.secure, http.StateClosed)
 	}()
 	ctx := context.WithValue(c.ctx, http.LocalAddrContextKey, c.LocalAddr())
 	limit := handshakeLimit(l.r.srv)

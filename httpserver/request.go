@@ -22,16 +22,15 @@ func (r *running) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	http1 := req.ProtoMajor == 1
 	if !http1 {
 		growStack()
+		r.strays.expect() // Its ResponseWriter is not wrapped, so a timeout would go unseen.
 	}
 	c, _ := req.Context().Value(connKey{}).(*conn)
 	x := new(exchange)
 	x.writer.r, x.host = r, req.Host
 	x.task.Method, x.task.Path, x.task.Route = req.Method, req.URL.Path, (*route)(x)
-	// This is read before the request begins, since only a request that begins in a shutdown is sure
-	// to be a task of the part.
 	stopping := r.stopping.Err() != nil
 	if http1 && c != nil {
-		abortUnless(c.BeginSole(&x.task))
+		abortUnless(c.BeginSole(&x.task, stopping))
 		defer c.EndSole(&x.task)
 	} else {
 		setContext(req, x.task.Prepare(req.Context(), r.scope))
@@ -89,10 +88,13 @@ func setContext(req *http.Request, ctx context.Context) { *req = *req.WithContex
 func answerOptions(w http.ResponseWriter, req *http.Request) {
 	const mostBody = 4 << 10
 	w.Header().Set("Content-Length", "0")
-	n, _ := io.CopyN(io.Discard, req.Body, mostBody+1)
-	if n > mostBody && req.ProtoMajor == 1 {
-		w.Header().Set("Connection", "close")
+	if req.ContentLength == 0 {
+		return
 	}
+	if ours, ok := w.(*writer); ok {
+		w = ours.ResponseWriter // MaxBytesReader can close the connection only through net/http's own.
+	}
+	_, _ = io.Copy(io.Discard, http.MaxBytesReader(w, req.Body, mostBody))
 }
 
 // begin and end take a nil connection, as when the program serves a second listener with the same server.

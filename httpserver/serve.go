@@ -28,7 +28,7 @@ type running struct {
 	base           context.Context // The connections from our listener derive their contexts from it.
 	cancelRequests context.CancelCauseFunc
 
-	// These are the program's own, which the hooks call. Only connContext may be nil.
+	// These are the program's own, which the hooks call. The last two may be nil.
 	handler     http.Handler
 	connContext func(context.Context, net.Conn) context.Context
 	connState   func(net.Conn, http.ConnState)
@@ -133,9 +133,6 @@ func (r *running) hookHandler(srv *http.Server) {
 // hookConns puts the tracking in front of the program's hooks for connections.
 func (r *running) hookConns(srv *http.Server) {
 	r.connContext, r.connState = srv.ConnContext, srv.ConnState
-	if r.connState == nil {
-		r.connState = func(net.Conn, http.ConnState) {}
-	}
 	srv.ConnContext, srv.ConnState = r.onConnContext, r.onConnState
 }
 
@@ -165,7 +162,14 @@ func (r *running) onConnState(nc net.Conn, state http.ConnState) {
 		}
 		c.enter(state)
 	}
-	r.connState(asAccepted(nc), state)
+	r.tellProgram(nc, state)
+}
+
+// tellProgram calls the program's own ConnState.
+func (r *running) tellProgram(nc net.Conn, state http.ConnState) {
+	if r.connState != nil {
+		r.connState(asAccepted(nc), state)
+	}
 }
 
 // logf logs as net/http does.

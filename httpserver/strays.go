@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastcall/lastcall/internal/core"
@@ -20,6 +21,8 @@ type strays struct {
 	httphook.Strays
 	scope core.Scope
 
+	possible atomic.Bool // A handler may have outlived its request.
+
 	mu    sync.Mutex
 	tasks []*core.Task // There is one for each handler, so that a cut counts and names it.
 }
@@ -30,8 +33,18 @@ func (s *strays) prepare(scope core.Scope, addr net.Addr) {
 	s.Except = []string{"/httpserver.(*running).ServeHTTP", "/httpserver.(*tracked).ServeHTTP"}
 }
 
+// expect makes wait look for handlers, which stops the world for as long as a goroutine profile takes.
+func (s *strays) expect() {
+	if !s.possible.Load() {
+		s.possible.Store(true)
+	}
+}
+
 // wait returns when no such handler is running, or when ctx ends.
 func (s *strays) wait(ctx context.Context) error {
+	if !s.possible.Load() {
+		return nil
+	}
 	for pause := shortestStrayPause; ; pause = min(2*pause, longestStrayPause) {
 		began := time.Now()
 		running, err := s.Count()
@@ -42,7 +55,7 @@ func (s *strays) wait(ctx context.Context) error {
 		}
 		// A profile of many goroutines is slow, and most of the time must be left to the handlers.
 		select {
-		case <-time.After(max(pause, 4*time.Since(began))):
+		case <-time.After(max(pause, min(4*time.Since(began), 2*longestStrayPause))):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -46,6 +46,9 @@ func (w *writer) isLast() bool {
 }
 
 func (w *writer) WriteHeader(code int) {
+	if code >= http.StatusBadRequest && w.r != nil {
+		w.r.strays.expect() // TimeoutHandler answers with an error when it leaves a handler behind.
+	}
 	switch {
 	case w.r != nil && w.hijacked:
 		w.logMisuse("response.WriteHeader on hijacked connection")

@@ -140,7 +140,7 @@ func TestSoleRequestIsNoTaskUntilTheStop(t *testing.T) {
 	b := newBench(t, lifecycle.GracePeriod(0))
 	_, c := b.connect()
 	task := &core.Task{Path: "/slow"}
-	if !c.BeginSole(task) || task.Entry.Linked() || b.inFlight() != 1 {
+	if !c.BeginSole(task, false) || task.Entry.Linked() || b.inFlight() != 1 {
 		t.Fatalf("linked is %v, with %d in flight", task.Entry.Linked(), b.inFlight())
 	}
 	time.Sleep(20 * time.Millisecond)
@@ -149,7 +149,7 @@ func TestSoleRequestIsNoTaskUntilTheStop(t *testing.T) {
 	if len(report.CutWork) != 1 || report.CutWork[0].Path != "/slow" || report.CutWork[0].Age < 20*time.Millisecond || b.inFlight() != 0 {
 		t.Errorf("%d in flight after %v", b.inFlight(), report)
 	}
-	if c.BeginSole(new(core.Task)) {
+	if c.BeginSole(new(core.Task), false) {
 		t.Error("a request began after the cut")
 	}
 }
@@ -163,7 +163,7 @@ func TestSoleRequestThatOutlivesItsConnectionIsWaitedFor(t *testing.T) {
 			if closeFirst {
 				b.must(c.Close())
 			}
-			c.BeginSole(task)
+			c.BeginSole(task, false)
 			_ = c.Close()
 			context.AfterFunc(b.scope.Cut(), func() { c.EndSole(task) })
 			if report := b.Shutdown(); !strings.Contains(report.String(), "/hijacked") {
@@ -182,7 +182,7 @@ func TestSoleRequestsRaceWithTheirEnlisting(t *testing.T) {
 		servers.Go(func() {
 			for range 50 {
 				task := new(core.Task)
-				c.BeginSole(task)
+				c.BeginSole(task, false)
 				c.EndSole(task)
 				c.SetState(StateIdle)
 			}

@@ -59,10 +59,11 @@ func (c *Conn) End(t *core.Task) {
 }
 
 // BeginSole is Begin for a connection that carries one request at a time, and t needs no Prepare.
-// Until the shutdown it takes no lock, and the connection is the only record of the request.
-func (c *Conn) BeginSole(t *core.Task) bool {
+// Unless the caller has seen that the app is stopping, it takes no lock, and the connection is the only
+// record of the request. If it has, t is a task of the part, and can be noted as traffic.
+func (c *Conn) BeginSole(t *core.Task, stopping bool) bool {
 	// A request is in hand already if its handler has called the server's handler again.
-	alone := c.table.stopping.Err() == nil && c.request.CompareAndSwap(nil, t)
+	alone := !stopping && c.request.CompareAndSwap(nil, t)
 	if alone && c.enter(StateActive, served|unlisted, examined) {
 		c.counter.Add(1)
 		return true

@@ -183,7 +183,7 @@ func TestServersOwnWrapperMaySendRecordsThatAreNoRequest(t *testing.T) {
 func TestSoleRequestInAShutdownIsATaskAtOnce(t *testing.T) {
 	d, _, socket := stepping(t)
 	c, task := newConn(d.table, socket, socket), new(core.Task)
-	if !c.BeginSole(task) || !task.Entry.Linked() {
+	if !c.BeginSole(task, true) || !task.Entry.Linked() {
 		t.Error("the delay would not see it as traffic")
 	}
 	c.EndSole(task)

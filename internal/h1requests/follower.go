@@ -49,9 +49,13 @@ func (f *Follower) Follow(p []byte) (begun int) {
 		case between:
 			if p[0] == '\r' || p[0] == '\n' {
 				p = p[1:]
+				continue
+			}
+			begun++
+			if n := bodilessLength(p); n > 0 {
+				p = p[n:]
 			} else {
 				*f = Follower{at: requestLine}
-				begun++
 			}
 		case requestLine:
 			p = f.passRequestLine(p)
@@ -77,6 +81,38 @@ func (f *Follower) Follow(p []byte) (begun int) {
 	}
 	return begun
 }
+
+// bodilessLength is a short cut for the commonest input. It returns the length of the request that p begins
+// with, if all of it is there and it has no field that could frame a body. Otherwise it returns zero.
+func bodilessLength(p []byte) (n int) {
+	for {
+		end := bytes.IndexByte(p[n:], '\n')
+		n += end + 1
+		if end < 0 || n+1 >= len(p) {
+			return 0
+		}
+		switch p[n] {
+		case '\r':
+			if p[n+1] != '\n' {
+				return 0
+			}
+			return n + 2
+		case '\n':
+			return n + 1
+		case 'c', 'C':
+			if mayBe(p[n:], contentLength) {
+				return 0
+			}
+		case 't', 'T':
+			if mayBe(p[n:], transferEncoding) {
+				return 0
+			}
+		}
+	}
+}
+
+// mayBe reports whether a line could be the named field, going by where its colon would be.
+func mayBe(line []byte, name string) bool { return len(line) < len(name) || line[len(name)-1] == ':' }
 
 func (f *Follower) passRequestLine(p []byte) (rest []byte) {
 	line, rest, ended := bytes.Cut(p, []byte("\n"))
