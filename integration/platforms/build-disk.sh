@@ -15,7 +15,7 @@ ln -sf /usr/lib/systemd/system/multi-user.target "$R/etc/systemd/system/default.
 ln -sf ../lab-net.service "$R/etc/systemd/system/multi-user.target.wants/"
 rm -f "$R/etc/systemd/system/multi-user.target.wants/containerd.service" # k8s-up.sh starts it.
 for unit in systemd-timesyncd.service systemd-resolved.service {apt-daily,apt-daily-upgrade,dpkg-db-backup,fstrim,e2scrub_all}.timer \
-	e2scrub_reap.service ldconfig.service getty.target; do
+	e2scrub_reap.service systemd-journal-catalog-update.service ldconfig.service getty.target; do
 	ln -sf /dev/null "$R/etc/systemd/system/$unit"
 done
 # The cloud kernel has virtio_blk as a module.

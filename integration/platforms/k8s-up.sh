@@ -21,6 +21,8 @@ spawn apiserver "$K8S/kube-apiserver" --etcd-servers http://127.0.0.1:2379 --bin
 	--tls-cert-file pki/cert.pem --tls-private-key-file pki/key.pem --token-auth-file pki/tokens.csv --authorization-mode RBAC \
 	--service-account-key-file pki/cert.pem --service-account-signing-key-file pki/key.pem --service-account-issuer https://$HOST:6443 \
 	--service-cluster-ip-range 10.96.0.0/24 --kubelet-preferred-address-types InternalIP
+# An emulated disk is too slow for a pod that syncs a database for each request.
+guest 'for dir in /var/lib/containerd /var/lib/kubelet; do mkdir -p $dir && mount -t tmpfs none $dir; done'
 guest "date -s @$(date +%s.%N) && systemctl start containerd"
 for image in images/*.tar; do guest ctr -n k8s.io images import - <"$image" >/dev/null; done
 await 300 kubectl get --raw /readyz
