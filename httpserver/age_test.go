@@ -57,7 +57,7 @@ func TestOldHTTP2ConnectionGetsTwoGoAways(t *testing.T) {
 		})})
 		c := s.dial().send(greeting)
 		time.Sleep(5 * shortAge) // The age counts only from the first request.
-		c.send("\x00\x00\x08\x06\x00\x00\x00\x00\x00" + "12345678").nextFrame(framePing)
+		c.send(askForPing).nextFrame(framePing)
 		c.send(getOn(1))
 		c.send(getOn(3) + c.firstStep()).wantGoAway(3)
 		close(release)

@@ -200,7 +200,6 @@ func TestPrefaceOverTLSIsSameAsBare(t *testing.T) {
 	server, client := testcert.Pair(t)
 	client.NextProtos = []string{"h2"}
 	bare, ours := specimens(t, server, client)
-	const frameSettings = 4
 	for _, text := range []string{"", greeting[:10], get, greeting} {
 		outcome := func(s *specimen) string {
 			c := s.dial(t)

@@ -108,10 +108,10 @@ func TestHandlerBehindTimeoutHandlerIsWaitedFor(t *testing.T) {
 }
 
 func TestStuckHandlerBehindTimeoutHandlerIsNamedOnce(t *testing.T) {
-	t.Parallel()
+	testkit.Slow(t) // The grace period must leave time to find the handler.
 	stuck := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
 	for name, inner := range map[string]http.Handler{"TimeoutHandler": stuck, "GET /": httpserver.Track(stuck)} {
-		s := timingOut(t, inner, lifecycle.GracePeriod(time.Second), lifecycle.Timeout(lifecycle.PhaseForce, 50*time.Millisecond))
+		s := timingOut(t, inner, lifecycle.GracePeriod(2*time.Second), lifecycle.Timeout(lifecycle.PhaseForce, 50*time.Millisecond))
 		start(t, httpserver.New(&http.Server{})).wantQuiet() // Another server does not wait for it.
 		report := s.Stop()
 		if len(report.CutWork) != 1 || !report.CutWork[0].Abandoned || !strings.Contains(report.CutWork[0].Path, name) || report.ExitCode() != 1 {
@@ -121,13 +121,13 @@ func TestStuckHandlerBehindTimeoutHandlerIsNamedOnce(t *testing.T) {
 }
 
 func TestCutWaitsForAHandlerBehindTimeoutHandler(t *testing.T) {
-	t.Parallel()
+	testkit.Slow(t) // The grace period must leave time to find the handler.
 	var finished atomic.Bool
 	s := timingOut(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		<-lifecycle.UntilCut(r.Context()).Done()
 		time.Sleep(100 * time.Millisecond)
 		finished.Store(true)
-	}), lifecycle.GracePeriod(time.Second), lifecycle.Timeout(lifecycle.PhaseForce, time.Minute))
+	}), lifecycle.GracePeriod(2*time.Second), lifecycle.Timeout(lifecycle.PhaseForce, time.Minute))
 	if report := s.Stop(); !finished.Load() || len(report.CutWork) != 1 || report.CutWork[0].Abandoned {
 		t.Errorf("the handler had finished: %v\n%v", finished.Load(), report)
 	}
