@@ -71,7 +71,7 @@ func TestTunnelsAndUpgradesDoNotSayClose(t *testing.T) {
 func TestOptionsForTheWholeServerIsNoTraffic(t *testing.T) {
 	s := start(t, httpserver.New(&http.Server{}))
 	s.HoldAt(lifecycle.PhasePreStop)
-	s.dial().send("OPTIONS * HTTP/1.1\r\nHost: test\r\n\r\n").want("", true)
+	s.dial().send("OPTIONS * HTTP/1.1\r\nHost: test\r\nUser-Agent: any\r\n\r\n").want("", true)
 	if report := s.wantClean(); !report.LastRequest.IsZero() {
 		t.Errorf("%v", report)
 	}
