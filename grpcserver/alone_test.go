@@ -13,6 +13,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -32,7 +33,7 @@ func TestServePassesItsValuesOnAndRefusesToServeTwice(t *testing.T) {
 	l, quiet := listen(t), grpcserver.Lifecycle(lifecycle.Logger(slog.New(slog.DiscardHandler)))
 	client := healthpb.NewHealthClient(dial(t, l.Addr().String()))
 	go func() { _, _ = client.Check(t.Context(), new(healthpb.HealthCheckRequest)) }()
-	must(t, grpcserver.Serve(ctx, srv, grpcserver.Listener(l), quiet))
+	testkit.Must(t, grpcserver.Serve(ctx, srv, grpcserver.Listener(l), quiet))
 	if tenant != "acme" {
 		t.Errorf("the call had the value %v", tenant)
 	}

@@ -8,6 +8,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -39,6 +40,6 @@ func callInLoop(b *testing.B, addr string) {
 	b.ReportAllocs()
 	for b.Loop() {
 		_, err := client.UnaryCall(context.Background(), &testpb.SimpleRequest{})
-		must(b, err)
+		testkit.Must(b, err)
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -54,7 +55,7 @@ func TestFirstCallsThatAreStillUploading(t *testing.T) {
 			address := map[string]string{"tcp": "127.0.0.1:0", "unix": "unix:" + filepath.Join(t.TempDir(), "s")}[network]
 			app, server := newApp(), grpcserver.Build(newService().build(), grpcserver.Address(address))
 			lifecycle.Add(app, "grpc", server)
-			must(t, app.Start(t.Context()))
+			testkit.Must(t, app.Start(t.Context()))
 			underWay, results := make(chan struct{}), make(chan error, len(sizes))
 			for _, size := range sizes {
 				cc := dial(t, "passthrough:///", grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -69,7 +70,7 @@ func TestFirstCallsThatAreStillUploading(t *testing.T) {
 			}
 			wantClean(t, app.Shutdown())
 			for range sizes {
-				must(t, <-results)
+				testkit.Must(t, <-results)
 			}
 		})
 	}
@@ -89,23 +90,24 @@ type mute struct{ net.Conn }
 func (mute) Read([]byte) (int, error) { return 0, io.EOF }
 
 func TestStalledHandshakeDoesNotKeepTheGoAwayFromABusyClient(t *testing.T) {
+	testkit.Slow(t)
 	for name, l := range map[string]net.Listener{"socket": listen(t), "veiled": veiledListener{listen(t)}} {
 		t.Run(name, func(t *testing.T) {
 			serverTLS, clientTLS := testcert.Pair(t)
 			_, h := start(t, grpcserver.Build(newService().build(grpc.Creds(credentials.NewTLS(serverTLS))), grpcserver.Listener(l)))
 			stalled, err := net.Dial("tcp", h.Addr("grpc"))
-			must(t, err)
+			testkit.Must(t, err)
 			defer stalled.Close()
 			_ = tls.Client(mute{stalled}, clientTLS).Handshake()
 
 			cc, err := grpc.NewClient(h.Addr("grpc"), grpc.WithTransportCredentials(credentials.NewTLS(clientTLS)))
-			must(t, err)
+			testkit.Must(t, err)
 			defer cc.Close()
 			call := func() error {
 				_, err := healthpb.NewHealthClient(cc).Check(t.Context(), &healthpb.HealthCheckRequest{})
 				return err
 			}
-			must(t, call())
+			testkit.Must(t, call())
 			go func() {
 				for call() == nil {
 					time.Sleep(time.Millisecond)
@@ -130,6 +132,7 @@ func TestCallCutInsideTheFirstInterceptorIsAFailure(t *testing.T) {
 }
 
 func TestOnlyNewConnectionsMakeTheDelayTooShort(t *testing.T) {
+	testkit.Slow(t)
 	for name, reconnects := range map[string]bool{"one connection": false, "new connections": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

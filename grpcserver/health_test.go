@@ -15,6 +15,7 @@ import (
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -30,7 +31,7 @@ type servingStatus = healthpb.HealthCheckResponse_ServingStatus
 func wantHealth(t *testing.T, client healthpb.HealthClient, want map[string]servingStatus) {
 	t.Helper()
 	list, err := client.List(t.Context(), &healthpb.HealthListRequest{})
-	must(t, err)
+	testkit.Must(t, err)
 	for name, status := range want {
 		resp, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{Service: name})
 		if listed := list.GetStatuses()[name].GetStatus(); resp.GetStatus() != status || listed != status {
@@ -42,7 +43,7 @@ func wantHealth(t *testing.T, client healthpb.HealthClient, want map[string]serv
 // watch returns a function that checks the next message of a Watch.
 func watch(t *testing.T, client healthpb.HealthClient, name string) (next func(servingStatus), wantEnd func()) {
 	stream, err := client.Watch(t.Context(), &healthpb.HealthCheckRequest{Service: name})
-	must(t, err)
+	testkit.Must(t, err)
 	next = func(want servingStatus) {
 		t.Helper()
 		if resp, err := stream.Recv(); err != nil || resp.GetStatus() != want {

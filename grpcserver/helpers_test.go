@@ -13,6 +13,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -78,7 +79,7 @@ func start(t *testing.T, server lifecycle.Server) (*lifecycle.App, *lifecycletes
 func dial(t testing.TB, target string, opts ...grpc.DialOption) *grpc.ClientConn {
 	t.Helper()
 	cc, err := grpc.NewClient(target, append(opts, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = cc.Close() })
 	return cc
 }
@@ -86,7 +87,7 @@ func dial(t testing.TB, target string, opts ...grpc.DialOption) *grpc.ClientConn
 func listen(t testing.TB) net.Listener {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }
@@ -96,12 +97,5 @@ func wantClean(t *testing.T, report *lifecycle.Report) {
 	t.Helper()
 	if report.ExitCode() != 0 || slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Phase == lifecycle.PhaseForce }) {
 		t.Errorf("%v", report)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -62,7 +63,7 @@ func TestExceptHealth(t *testing.T) {
 		}
 		_, unaryErr := testpb.NewTestServiceClient(cc).EmptyCall(t.Context(), &testpb.Empty{})
 		upload, err := testpb.NewTestServiceClient(cc).StreamingInputCall(t.Context())
-		must(t, err)
+		testkit.Must(t, err)
 		if _, err := upload.CloseAndRecv(); !errors.Is(err, refusal) || !errors.Is(unaryErr, refusal) {
 			t.Errorf("calls with no token gave %v and %v", unaryErr, err)
 		}
@@ -97,7 +98,7 @@ func TestLivenessFollowsItsCheckUntilTheRun(t *testing.T) {
 	}, lifecycle.Liveness(), lifecycle.Timing(time.Millisecond, time.Minute))
 	h := lifecycletest.Start(t, app)
 	watch, err := healthpb.NewHealthClient(dial(t, h.Addr("grpc"))).Watch(t.Context(), &healthpb.HealthCheckRequest{Service: "liveness"})
-	must(t, err)
+	testkit.Must(t, err)
 	want := func(want healthpb.HealthCheckResponse_ServingStatus) {
 		t.Helper()
 		if got, err := watch.Recv(); got.GetStatus() != want {
@@ -114,14 +115,14 @@ func TestLivenessFollowsItsCheckUntilTheRun(t *testing.T) {
 func TestWatchHearsNothingOfAHandOver(t *testing.T) {
 	app, h := start(t, grpcserver.Build(newService().build()))
 	silent, err := net.Dial("tcp", h.Addr("grpc")) // It delays the GOAWAY.
-	must(t, err)
+	testkit.Must(t, err)
 	defer silent.Close()
 	cc := dial(t, h.Addr("grpc"))
 	watch, err := healthpb.NewHealthClient(cc).Watch(t.Context(), &healthpb.HealthCheckRequest{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = watch.Recv()
-	must(t, err)
-	must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, err)
+	testkit.Must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable || cc.GetState() == connectivity.Ready {
 		t.Errorf("got %v, %v in state %v; want only the end of the stream, after the GOAWAY", got, err, cc.GetState())
 	}

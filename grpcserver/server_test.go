@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -78,12 +79,12 @@ func TestEveryWayInDrainsAndCuts(t *testing.T) {
 				svc, app := newService(), newApp(lifecycle.GracePeriod(grace))
 				server, connect := wayIn(t, svc)
 				lifecycle.Add(app, "grpc", server)
-				must(t, app.Start(t.Context()))
+				testkit.Must(t, app.Start(t.Context()))
 				result := svc.begin(t, connect())
 				if grace == time.Minute {
 					time.AfterFunc(600*time.Millisecond, func() { close(svc.finish) })
 					wantClean(t, app.Shutdown())
-					must(t, <-result)
+					testkit.Must(t, <-result)
 				} else if err := app.Shutdown().Err(); !errors.Is(err, lifecycle.ErrCut) || errors.Is(err, lifecycle.ErrAbandoned) || <-result == nil {
 					t.Errorf("the shutdown's error is %v", err)
 				}

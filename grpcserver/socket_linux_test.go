@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -38,8 +39,8 @@ func TestGRPCGetsTheRealSocket(t *testing.T) {
 	defer close(svc.finish)
 
 	raw, err := (<-given).(*net.TCPConn).SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) {
+	testkit.Must(t, err)
+	testkit.Must(t, raw.Control(func(fd uintptr) {
 		if ms, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT); ms != 7000 {
 			t.Errorf("TCP_USER_TIMEOUT is %d ms (%v), want 7000", ms, err)
 		}
@@ -49,26 +50,27 @@ func TestGRPCGetsTheRealSocket(t *testing.T) {
 func TestSilentClientOnAUnixSocket(t *testing.T) {
 	path, app := filepath.Join(t.TempDir(), "s"), newApp()
 	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(), grpcserver.Address("unix:"+path)))
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	c, err := net.Dial("unix", path)
-	must(t, err)
+	testkit.Must(t, err)
 	defer c.Close()
 	wantClean(t, app.Shutdown())
 }
 
 // A Unix socket has no byte counts, so only grpc-go's keeping the connection shows that a reply is held.
 func TestReplyHeldByFlowControlOnAUnixSocketIsACut(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	path, app := filepath.Join(t.TempDir(), "s"), newApp(lifecycle.GracePeriod(8*time.Second))
 	large := grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		return stream.SendMsg(&testpb.Payload{Body: make([]byte, 1<<20)})
 	})
 	lifecycle.Add(app, "grpc", grpcserver.Build(newService().build(large), grpcserver.Address("unix:"+path)))
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	stream, err := dial(t, "unix:"+path, grpc.WithStaticStreamWindowSize(64<<10)).NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, "/any/Large")
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = stream.Header() // The message itself is never read.
-	must(t, err)
+	testkit.Must(t, err)
 	if report := app.Shutdown(); report.ExitCode() != 1 || len(report.CutWork) != 1 {
 		t.Errorf("%v", report)
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lastcall/lastcall/grpcserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -57,12 +58,12 @@ func TestEndAtDrain(t *testing.T) {
 	app, h := start(t, grpcserver.Build(svc.build(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain()))))
 	client := testpb.NewTestServiceClient(dial(t, h.Addr("grpc")))
 	sending, err := client.StreamingOutputCall(t.Context(), &testpb.StreamingOutputCallRequest{})
-	must(t, err)
+	testkit.Must(t, err)
 	blockedInRecv, err := client.StreamingInputCall(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	inHand, err := client.FullDuplexCall(t.Context())
-	must(t, err)
-	must(t, inHand.Send(&testpb.StreamingOutputCallRequest{}))
+	testkit.Must(t, err)
+	testkit.Must(t, inHand.Send(&testpb.StreamingOutputCallRequest{}))
 	for range 3 {
 		<-svc.entered
 	}
@@ -93,16 +94,16 @@ func TestEndAtDrainLeavesOtherMethodsToFinish(t *testing.T) {
 	app, h := start(t, grpcserver.Build(svc.build(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain(" "+serviceName+"/StreamingOutputCall")))))
 	client := testpb.NewTestServiceClient(dial(t, h.Addr("grpc")))
 	_, err := client.StreamingOutputCall(t.Context(), &testpb.StreamingOutputCallRequest{})
-	must(t, err)
+	testkit.Must(t, err)
 	upload, err := client.StreamingInputCall(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	<-svc.entered
 	<-svc.entered
 	app.Stop(nil)
 	<-app.Draining().Done()
 	time.Sleep(400 * time.Millisecond)
 	_, err = upload.CloseAndRecv()
-	must(t, err)
+	testkit.Must(t, err)
 	wantClean(t, h.Stop())
 }
 
@@ -113,10 +114,10 @@ func TestIdleReflectionStreamEndsAtTheDrain(t *testing.T) {
 		return srv, nil
 	}))
 	stream, err := reflectionpb.NewServerReflectionClient(dial(t, h.Addr("grpc"))).ServerReflectionInfo(t.Context())
-	must(t, err)
-	must(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
+	testkit.Must(t, err)
+	testkit.Must(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
 	_, err = stream.Recv()
-	must(t, err)
+	testkit.Must(t, err)
 	wantClean(t, h.Stop())
 	if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
 		t.Errorf("it ended with %v", err)
@@ -134,7 +135,7 @@ func TestPanicInRecvReachesTheRecoveryInterceptor(t *testing.T) {
 	}
 	_, h := start(t, grpcserver.Build(newService().build(grpc.ChainStreamInterceptor(recovery, grpcserver.EndAtDrain()))))
 	upload, err := testpb.NewTestServiceClient(dial(t, h.Addr("grpc"))).StreamingInputCall(t.Context())
-	must(t, err)
+	testkit.Must(t, err)
 	if _, err := upload.CloseAndRecv(); status.Convert(err).Message() != "bad message" {
 		t.Errorf("got %v", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -26,7 +27,7 @@ func TestYoungConnectionIsKept(t *testing.T) {
 	for range 3 {
 		c.send(get).want("hello", false)
 	}
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 func TestOldConnectionAnswersWhatItHasAndSaysClose(t *testing.T) {
@@ -63,7 +64,7 @@ func TestOldHTTP2ConnectionGetsTwoGoAways(t *testing.T) {
 		close(release)
 		c.nextFrame(frameData)
 		c.nextFrame(frameData)
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 		s.wantQuiet()
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -141,11 +142,11 @@ func TestPartOfATLSRecordHoldsTheDrain(t *testing.T) {
 	raw.shut = true
 	c.send(get)
 	_, err := raw.Conn.Write(raw.held[:3])
-	must(t, err)
+	testkit.Must(t, err)
 	s.beginDrain()
 	time.Sleep(700 * time.Millisecond)
 	_, err = raw.Conn.Write(raw.held[3:])
-	must(t, err)
+	testkit.Must(t, err)
 	c.want("hello", true)
 	s.wantQuiet()
 }

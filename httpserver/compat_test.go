@@ -18,6 +18,7 @@ import (
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -39,9 +40,9 @@ func TestUsersHooksSeeWhatTheyWouldWithoutUs(t *testing.T) {
 	srv.RegisterOnShutdown(func() { close(onShutdown) })
 	app := newApp()
 	lifecycle.Add(app, "web", httpserver.New(srv))
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	c := dial(t, "unix", path, nil).send(get)
-	must(t, app.Shutdown().Err())
+	testkit.Must(t, app.Shutdown().Err())
 
 	c.want("*net.UnixListener *net.UnixConn true", true)
 	for _, want := range []string{"new", "active", "closed"} {
@@ -73,9 +74,9 @@ func TestResponseControllerAndHalfClose(t *testing.T) {
 	})}))
 	c := s.dial().send(get)
 	_, err := io.ReadAll(c.r)
-	must(t, err)
-	must(t, c.send("still here").Close())
-	must(t, <-result)
+	testkit.Must(t, err)
+	testkit.Must(t, c.send("still here").Close())
+	testkit.Must(t, <-result)
 }
 
 // A spyListener's connections note what ReadFrom is given.
@@ -109,7 +110,7 @@ func (c spyConn) ReadFrom(r io.Reader) (int64, error) {
 
 func TestFilesReachTheSocketForSendfile(t *testing.T) {
 	path, content := filepath.Join(t.TempDir(), "f"), strings.Repeat("x", 1<<20)
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	l := spyListener{listen(t), new(atomic.Value)}
 	s := start(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFile(w, r, path)
@@ -143,7 +144,7 @@ func TestTLSState(t *testing.T) {
 			s.dial().send(get).want("1", false)
 			s.dial().send("GET /up HTTP/1.1\r\nHost: test\r\n\r\n").header()
 			s.beginDrain()
-			must(t, (<-hijacked).(*tls.Conn).Close())
+			testkit.Must(t, (<-hijacked).(*tls.Conn).Close())
 			s.wantClean()
 		})
 	}

@@ -133,7 +133,7 @@ func specimens(t *testing.T, server, client *tls.Config) (bare, ours *specimen) 
 	prepare := func() (*specimen, *http.Server, net.Listener) {
 		s := &specimen{path: filepath.Join(t.TempDir(), "s"), client: client, closed: make(chan struct{}, 1)}
 		l, err := net.Listen("unix", s.path)
-		must(t, err)
+		testkit.Must(t, err)
 		return s, &http.Server{
 			Handler: http.HandlerFunc(behave), TLSConfig: server.Clone(), ErrorLog: log.New(s, "", 0),
 			ConnState: func(_ net.Conn, state http.ConnState) {
@@ -220,5 +220,5 @@ func TestPrefaceMayComeLaterThanTheLimitForSettings(t *testing.T) {
 	c := s.dial().send(greeting[:1])
 	time.Sleep(2500 * time.Millisecond)
 	c.send(greeting[1:] + getOn(1)).nextFrame(frameData)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }

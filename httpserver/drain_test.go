@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -42,7 +43,7 @@ func TestConnectionStaysOpenAfterAKeepAliveResponse(t *testing.T) {
 		download := c.header()
 		s.beginDrain()
 		_, err := io.ReadAll(download.Body)
-		must(t, err)
+		testkit.Must(t, err)
 		c.send(get).want("", true)
 		s.wantClean()
 	})
@@ -188,7 +189,7 @@ func TestCutResponseNeverLooksComplete(t *testing.T) {
 func TestZeroForceLimitIsCleanWithNoWork(t *testing.T) {
 	s := start(t, httpserver.New(&http.Server{}), lifecycle.GracePeriod(50*time.Millisecond), lifecycle.Timeout(lifecycle.PhaseForce, 0))
 	s.dial().send(get[:5])
-	must(t, s.Stop().Err())
+	testkit.Must(t, s.Stop().Err())
 }
 
 func TestHijackedConnectionClosedBehindOurBack(t *testing.T) {

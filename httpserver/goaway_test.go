@@ -16,6 +16,7 @@ import (
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -28,10 +29,11 @@ func (c *client) nextFrame(kind byte) []byte {
 	for {
 		var header [9]byte
 		_, err := io.ReadFull(c.r, header[:])
-		must(c.t, err)
+		testkit.Must(c.t, err)
 		payload := make([]byte, binary.BigEndian.Uint32(header[:])>>8)
 		_, err = io.ReadFull(c.r, payload)
-		if must(c.t, err); header[3] == kind {
+		testkit.Must(c.t, err)
+		if header[3] == kind {
 			return payload
 		} else if header[3] == frameGoAway {
 			c.t.Fatalf("got the GOAWAY %x before a frame of type %d", payload, kind)
@@ -117,7 +119,7 @@ func TestFinalGoAwayWaitsForTheAnswer(t *testing.T) {
 		// A request right behind the answer is still taken, and another client's silence delays nothing.
 		prompt.send(prompt.firstStep() + getOn(3))
 		prompt.framesUntil(frameGoAway)
-		must(t, prompt.Close())
+		testkit.Must(t, prompt.Close())
 
 		time.Sleep(1500 * time.Millisecond)
 		answer := paused.send(getOn(3)).firstStep()
@@ -126,7 +128,7 @@ func TestFinalGoAwayWaitsForTheAnswer(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)
 		paused.send(getOn(5)).nextFrame(frameData)
 		paused.send(answer).wantGoAway(5)
-		must(t, paused.Close())
+		testkit.Must(t, paused.Close())
 		s.wantQuiet()
 	})
 }
@@ -155,7 +157,7 @@ func TestClientThatNeverAnswersGetsTheFinalGoAwayInTime(t *testing.T) {
 				s.beginDrain()
 				c.firstStep()
 				c.wantGoAway(1)
-				must(t, c.Close())
+				testkit.Must(t, c.Close())
 				if report := s.wantClean(); report.Lost > 0 || !strings.Contains(report.String(), "did not answer their GOAWAY in time, and may lose a later request: 1") {
 					t.Errorf("%v", report)
 				}
@@ -172,7 +174,7 @@ func TestLateHandshakeGetsBothGoAways(t *testing.T) {
 		answer := c.send(greeting[10:]).firstStep()
 		c.send(getOn(1)).nextFrame(frameData)
 		c.send(answer).wantGoAway(1)
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 		s.wantQuiet()
 	})
 }
@@ -196,7 +198,7 @@ func TestHTTP2HandlersAndHooksSeeTheirTLS(t *testing.T) {
 		if got := string(c.nextFrame(frameData)); got != "h21 false" {
 			t.Errorf("%s: the handler saw %q", way, got)
 		}
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 		for _, want := range []string{"new", "active", "idle", "active", "idle", "closed"} {
 			if got := <-states; got != want+" true" {
 				t.Errorf("%s: ConnState got %q, want %s on the first *tls.Conn", way, got, want)
@@ -223,7 +225,7 @@ func TestProgramsOwnFunctionForHTTP2IsCalledAndWarnedOf(t *testing.T) {
 		if line, err := c.r.ReadString('\n'); line != "own\n" {
 			t.Fatalf("got %q, %v", line, err)
 		}
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 	}
 	if report := s.wantClean(); strings.Count(report.String(), "only one GOAWAY") != 1 {
 		t.Errorf("%v", report)
@@ -240,6 +242,6 @@ func TestHTTP2OnASecondListenerIsSentAway(t *testing.T) {
 	s.beginDrain()
 	c.wantGoAway(1)
 	holder.send(greeting[10:]).firstStep() // The drain is still under way.
-	must(t, holder.Close())
+	testkit.Must(t, holder.Close())
 	s.wantClean()
 }

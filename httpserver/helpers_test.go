@@ -15,6 +15,7 @@ import (
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -86,9 +87,9 @@ type client struct {
 func dial(t *testing.T, network, addr string, config *tls.Config) *client {
 	t.Helper()
 	c, err := net.Dial(network, addr)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
-	must(t, c.SetDeadline(time.Now().Add(30*time.Second)))
+	testkit.Must(t, c.SetDeadline(time.Now().Add(30*time.Second)))
 	if config != nil {
 		c = tls.Client(c, config)
 	}
@@ -100,14 +101,14 @@ func (s *site) dial() *client { return dial(s.t, "tcp", s.Addr("web"), s.tls) }
 func (c *client) send(text string) *client {
 	c.t.Helper()
 	_, err := io.WriteString(c, text)
-	must(c.t, err)
+	testkit.Must(c.t, err)
 	return c
 }
 
 func (c *client) header() *http.Response {
 	c.t.Helper()
 	resp, err := http.ReadResponse(c.r, nil)
-	must(c.t, err)
+	testkit.Must(c.t, err)
 	return resp
 }
 
@@ -121,17 +122,10 @@ func (c *client) want(body string, closes bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func listen(t *testing.T) net.Listener {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }

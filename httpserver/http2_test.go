@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -41,7 +42,8 @@ func (c *client) framesUntil(last byte) (before string) {
 			c.t.Fatalf("no frame of type %d after %q: %v", last, before, err)
 		}
 		_, err = c.r.Discard(int(header[0])<<16 | int(header[1])<<8 | int(header[2]))
-		if must(c.t, err); header[3] == last {
+		testkit.Must(c.t, err)
+		if header[3] == last {
 			return before
 		}
 		before += string(header[3:4])
@@ -58,7 +60,7 @@ func TestGoAwayComesAtTheDrain(t *testing.T) {
 	}
 	go s.Stop()
 	c.framesUntil(frameGoAway)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	s.wantClean()
 }
 
@@ -74,7 +76,7 @@ func TestConnectionThatMissedTheGoAwayGetsItsOwn(t *testing.T) {
 				c.framesUntil(frameData)
 			}
 			c.framesUntil(frameGoAway)
-			must(t, c.Close())
+			testkit.Must(t, c.Close())
 			s.wantClean()
 		})
 	}
@@ -103,11 +105,11 @@ func TestEarlyHintsDuringTheDelay(t *testing.T) {
 		}}
 		for range 3 {
 			req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr("web"), nil)
-			must(t, err)
+			testkit.Must(t, err)
 			resp, err := transport.RoundTrip(req)
-			must(t, err)
+			testkit.Must(t, err)
 			_, err = io.ReadAll(resp.Body)
-			must(t, errors.Join(err, resp.Body.Close()))
+			testkit.Must(t, errors.Join(err, resp.Body.Close()))
 		}
 		// Only HTTP/1.1 is sent away during the delay, and only by its final response.
 		if want := map[int]int32{1: 3, 2: 1}[major]; len(hints) != 3 || hints[0].Get("Connection") != "" || dials.Load() != want {
@@ -126,10 +128,10 @@ func TestShutdownFunctionsRunOnce(t *testing.T) {
 		srv.RegisterOnShutdown(func() { runs.Add(1) })
 		s := start(t, httpserver.New(srv))
 		if s.HoldAt(lifecycle.PhasePreStop); when == "during the delay" {
-			must(t, srv.Shutdown(t.Context()))
+			testkit.Must(t, srv.Shutdown(t.Context()))
 		}
 		if s.wantClean(); when == "after the drain" {
-			must(t, srv.Shutdown(t.Context()))
+			testkit.Must(t, srv.Shutdown(t.Context()))
 		}
 		time.Sleep(200 * time.Millisecond) // net/http runs them on goroutines that nobody can wait for.
 		if n := runs.Load(); n != 1 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 	"github.com/lastcall/lastcall/netserver"
@@ -40,7 +41,7 @@ func TestClosedHijackedConnectionIsForgottenBehindWrappers(t *testing.T) {
 			s := start(t, httpserver.New(&http.Server{Handler: upgrade(hijacked)}, stack))
 			s.tls = client
 			s.dial().send(get).header()
-			must(t, (<-hijacked).Close())
+			testkit.Must(t, (<-hijacked).Close())
 			s.wantClean()
 		})
 	}

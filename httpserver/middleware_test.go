@@ -12,6 +12,7 @@ import (
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -64,12 +65,12 @@ func TestStreamsAreSentToTheSuccessor(t *testing.T) {
 		if resp := c.header(); resp.StatusCode != http.StatusTemporaryRedirect || resp.Header.Get("Location") != "?since=4" || !resp.Close {
 			t.Errorf("got %s with %v", resp.Status, resp.Header)
 		}
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 	}
 	pooled, waiting := s.dial().send(get), s.dial().send(open)
 	pooled.want("hello", false)
 	<-entered
-	must(t, door.To(s.app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, door.To(s.app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	wantRedirect(waiting)
 	wantRedirect(pooled.send(open))
 	if s.wantClean(); len(entered) > 0 {
@@ -94,7 +95,7 @@ func TestTrackWaitsBehindTimeoutHandler(t *testing.T) {
 	s := start(t, httpserver.New(&http.Server{Handler: http.TimeoutHandler(httpserver.Track(slow), 10*time.Millisecond, "late")}))
 	c := s.dial().send(get)
 	c.want("late", false)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	<-entered
 	if s.wantClean(); !finished.Load() {
 		t.Error("the shutdown ended under the inner handler")

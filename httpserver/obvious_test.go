@@ -46,7 +46,7 @@ func TestRequestsHaveTheValuesOfASignalsContextAndOutliveIt(t *testing.T) {
 				served <- httpserver.Serve(context.WithValue(signalled, contextKey("Serve"), 1), srv, silent, httpserver.Listener(l))
 			}()
 			dial(t, "tcp", l.Addr().String(), nil).send(get).want("<nil> hook's 1\n", true)
-			must(t, <-served)
+			testkit.Must(t, <-served)
 		})
 	}
 }
@@ -76,7 +76,7 @@ func timingOut(t *testing.T, inner http.Handler, opts ...lifecycle.Option) *site
 	})}), opts...)
 	c := s.dial().send(get)
 	c.want("late", false)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	<-entered
 	return s
 }
@@ -165,7 +165,7 @@ func TestSlowRequestOnTheProgramsOwnProtocolIsAnswered(t *testing.T) {
 			if line, err := c.r.ReadString('\n'); line != "answer\n" {
 				t.Errorf("got %q, %v", line, err)
 			}
-			must(t, c.Close())
+			testkit.Must(t, c.Close())
 			s.wantClean()
 		})
 	}
@@ -220,7 +220,7 @@ func TestTLSListenerIsNotEncryptedAgain(t *testing.T) {
 		s.tls = client
 		c := s.dial().send(get)
 		c.want("hello", false)
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 	}
 }
 
@@ -245,7 +245,7 @@ func TestRefusedUploadIsAnsweredAtOnce(t *testing.T) {
 				if resp := c.header(); resp.StatusCode != upload.status || !resp.Close {
 					t.Errorf("got %s, close %v", resp.Status, resp.Close)
 				}
-				must(t, c.Close())
+				testkit.Must(t, c.Close())
 			})
 		})
 	}

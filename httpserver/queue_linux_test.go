@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestAcceptQueueIsEmptied(t *testing.T) {
@@ -33,10 +34,10 @@ func TestAcceptQueueIsEmptied(t *testing.T) {
 func TestSuppliedSocketIsLeftForTheNextProcess(t *testing.T) {
 	ours := listen(t)
 	file, err := ours.(*net.TCPListener).File()
-	must(t, err)
+	testkit.Must(t, err)
 	theirs, err := net.FileListener(file)
-	must(t, err)
-	must(t, file.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, file.Close())
 	start(t, httpserver.New(&http.Server{}, httpserver.Listener(ours))).wantClean()
 
 	waiting := dial(t, "tcp", ours.Addr().String(), nil).send(get)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -91,7 +92,7 @@ func TestTheThreeCases(t *testing.T) {
 
 func TestStartErrors(t *testing.T) {
 	closed := &http.Server{Addr: "127.0.0.1:0"}
-	must(t, closed.Close())
+	testkit.Must(t, closed.Close())
 	for want, server := range map[string]*httpserver.Server{
 		"got nil":             httpserver.New(nil),
 		"no server to run":    httpserver.Build(nil),
@@ -122,7 +123,7 @@ func TestDependantsSeeTheBoundAddress(t *testing.T) {
 	web := lifecycle.Add(app, "web", httpserver.New(&http.Server{Addr: " 127.0.0.1:0\n", Handler: hello}, nil))
 	var addr net.Addr
 	lifecycle.Open(app, "client", func(ctx context.Context) (int, error) { addr = web.Get(ctx).Addr(); return 0, nil }, nil, lifecycle.After(web))
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	defer app.Shutdown()
 	dial(t, "tcp", addr.String(), nil).send(get).want("hello", false)
 }
@@ -130,7 +131,7 @@ func TestDependantsSeeTheBoundAddress(t *testing.T) {
 func TestDeadListenerStopsTheApp(t *testing.T) {
 	l := listen(t)
 	s := start(t, httpserver.New(&http.Server{}, httpserver.Listener(l)))
-	must(t, l.Close())
+	testkit.Must(t, l.Close())
 	<-s.app.Stopping().Done()
 	if report := s.Stop(); report.Reason != "failure" || !errors.Is(report.Err(), net.ErrClosed) {
 		t.Errorf("%v", report)

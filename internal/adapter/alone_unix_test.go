@@ -21,6 +21,7 @@ import (
 
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -58,15 +59,15 @@ func serveUntilSignal() error {
 
 func TestServeDrainsThroughAClosedLogAndStraySignals(t *testing.T) {
 	logReader, logWriter, err := os.Pipe()
-	must(t, err)
-	must(t, logReader.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, logReader.Close())
 	cmd := exec.CommandContext(t.Context(), os.Args[0])
 	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"=1"), logWriter
 	input, err := cmd.StdinPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	output, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, errors.Join(cmd.Start(), logWriter.Close()))
+	testkit.Must(t, err)
+	testkit.Must(t, errors.Join(cmd.Start(), logWriter.Close()))
 	lines := bufio.NewScanner(output)
 	next := func() string {
 		if !lines.Scan() {
@@ -75,14 +76,14 @@ func TestServeDrainsThroughAClosedLogAndStraySignals(t *testing.T) {
 		return lines.Text()
 	}
 	c, err := net.Dial("tcp", next())
-	must(t, err)
+	testkit.Must(t, err)
 	defer c.Close()
 	_, err = io.WriteString(c, "GET / HTTP/1.1\r\nHost: test\r\n\r\n")
-	must(t, err)
+	testkit.Must(t, err)
 	next()
-	must(t, errors.Join(cmd.Process.Signal(syscall.SIGHUP), cmd.Process.Signal(syscall.SIGTERM)))
+	testkit.Must(t, errors.Join(cmd.Process.Signal(syscall.SIGHUP), cmd.Process.Signal(syscall.SIGTERM)))
 	next()
-	must(t, errors.Join(cmd.Process.Signal(syscall.SIGTERM), input.Close()))
+	testkit.Must(t, errors.Join(cmd.Process.Signal(syscall.SIGTERM), input.Close()))
 	answer, _ := io.ReadAll(c)
 	if err := cmd.Wait(); err != nil || !strings.HasSuffix(string(answer), "answered") {
 		t.Errorf("the client got %q, and the program ended with %v", answer, err)
@@ -100,16 +101,9 @@ func TestServeClosesAListenerThatItDidNotServe(t *testing.T) {
 		},
 	} {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		testkit.Must(t, err)
 		if err := serve(l); l.Close() == nil {
 			t.Errorf("%s: Serve returned %v, and left the listener open", name, err)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -42,9 +43,7 @@ type mute struct{ net.Conn }
 func (mute) Read([]byte) (int, error) { return 0, io.EOF }
 
 func TestAwkwardClientsHoldNothingUp(t *testing.T) {
-	if testing.Short() {
-		t.Skip("a frozen client takes 6 s")
-	}
+	testkit.Slow(t)
 	t.Parallel()
 	for _, c := range []struct {
 		name      string

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -55,13 +56,13 @@ func connectAndHoldDrain(t *testing.T, serverOpts []netserver.Option, opts ...li
 	holder.Keep()
 	return s, first, func() {
 		holder.SetState(drain.StateActive)
-		must(t, holder.Close())
+		testkit.Must(t, holder.Close())
 	}
 }
 
 // fill writes until the client's window is shut, so that nothing more is acknowledged until it reads.
 func fill(t *testing.T, c net.Conn) (n int) {
-	must(t, c.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+	testkit.Must(t, c.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 	for chunk := make([]byte, 64<<10); ; {
 		more, err := c.Write(chunk)
 		if n += more; err != nil {
@@ -72,23 +73,24 @@ func fill(t *testing.T, c net.Conn) (n int) {
 
 func tcpState(t *testing.T, c syscall.Conn) (state uint8) {
 	raw, err := c.SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) {
+	testkit.Must(t, err)
+	testkit.Must(t, raw.Control(func(fd uintptr) {
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-		must(t, err)
+		testkit.Must(t, err)
 		state = info.State
 	}))
 	return state
 }
 
 func TestRequestThatCrossesTheCloseIsCountedAndNotRun(t *testing.T) {
+	testkit.Slow(t)
 	for late, lost := range map[string]int{"second\n": 1, "\r\n": 0} {
 		t.Run(fmt.Sprintf("%q", late), func(t *testing.T) {
 			t.Parallel()
 			// While the client does not read, it neither sees the close nor acknowledges it. The drain
 			// retires such a connection at nine tenths of its time.
 			s, c, server := connect(t, lifecycle.GracePeriod(10*time.Second))
-			must(t, netserver.Handle(server, "", "", func(context.Context) { fill(t, server) }))
+			testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) { fill(t, server) }))
 			read := make(chan error)
 			go func() { _, err := server.Read(make([]byte, 64)); read <- err }()
 			for s.beginDrain(); tcpState(t, server) != unix.BPF_TCP_FIN_WAIT1; {
@@ -111,6 +113,7 @@ func TestRequestThatCrossesTheCloseIsCountedAndNotRun(t *testing.T) {
 
 // A server may have read a request together with the end of the handshake, and come to it late.
 func TestRequestOnADroppedConnectionIsCountedAndNotRun(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for remedy, options := range map[string]struct{ hold, grace time.Duration }{
 		"a client that does not stall in its handshake": {0, time.Minute},
@@ -134,10 +137,11 @@ func TestRequestOnADroppedConnectionIsCountedAndNotRun(t *testing.T) {
 }
 
 func TestSpareLineEndThatNobodyReadsIsNotCountedAtTheClose(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s, c, server := connect(t, lifecycle.GracePeriod(10*time.Second))
 	socket := server.Detach()
-	must(t, netserver.Handle(server, "", "", func(context.Context) { fill(t, socket) }))
+	testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) { fill(t, socket) }))
 	for s.beginDrain(); tcpState(t, server) != unix.BPF_TCP_FIN_WAIT1; {
 		time.Sleep(time.Millisecond)
 	}
@@ -184,19 +188,19 @@ func TestDetachedSocketOutlastsItsServersClose(t *testing.T) {
 			if kept {
 				server.Keep()
 			}
-			must(t, netserver.Handle(server, "", "", func(context.Context) {
+			testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) {
 				s.beginDrain()
 				size = fill(t, socket)
 			}))
 			if kept {
 				time.Sleep(time.Second) // That is how long grpc-go waits.
 			}
-			must(t, socket.Close())
+			testkit.Must(t, socket.Close())
 			c.send("a byte that a closed socket would answer with a reset")
 			if n, err := io.Copy(io.Discard, c); int(n) != size || err != nil {
 				t.Errorf("got %d of %d bytes, %v", n, size, err)
 			}
-			must(t, c.Close())
+			testkit.Must(t, c.Close())
 			s.wantClean()
 		})
 	}
@@ -206,10 +210,10 @@ func TestClientThatSendsBeforeItReadsGetsItsResponse(t *testing.T) {
 	t.Parallel()
 	s, c, server := connect(t, lifecycle.GracePeriod(time.Minute))
 	var size int
-	must(t, netserver.Handle(server, "", "", func(context.Context) {
+	testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) {
 		s.beginDrain()
 		size = fill(t, server)
-		must(t, server.Close())
+		testkit.Must(t, server.Close())
 	}))
 	c.send(strings.Repeat("x", 16<<20)) // That is more than the buffers hold.
 	if n, err := io.Copy(io.Discard, c); int(n) != size || err != nil {
@@ -224,7 +228,7 @@ func TestUnreadInputDoesNotTurnTheCloseIntoAReset(t *testing.T) {
 	s := start(t, netserver.New(handOver(conns), netserver.Address("unix:"+t.TempDir()+"/s")))
 	c, server := s.dial().send("unread"), <-conns
 	s.beginDrain()
-	must(t, server.Close())
+	testkit.Must(t, server.Close())
 	if _, err := c.r.ReadByte(); !errors.Is(err, io.EOF) {
 		t.Errorf("the client read %v", err)
 	}
@@ -237,7 +241,8 @@ func TestConnectionsClosedDirectlyAreForgotten(t *testing.T) {
 	var first weak.Pointer[drain.Conn]
 	for i := range 200 {
 		c, server := s.dial(), <-conns
-		if must(t, errors.Join(server.Detach().Close(), c.Close())); i == 0 {
+		testkit.Must(t, errors.Join(server.Detach().Close(), c.Close()))
+		if i == 0 {
 			first = weak.Make(server)
 		}
 	}
@@ -250,7 +255,7 @@ func TestRestingConnectionIsClosedOnceItsHandlerEnds(t *testing.T) {
 	t.Parallel()
 	s, c, server := connect(t, lifecycle.GracePeriod(time.Minute))
 	go func() { _, _ = server.Read(make([]byte, 1)) }()
-	must(t, netserver.Handle(server, "", "", func(context.Context) {
+	testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) {
 		s.beginDrain()
 		time.Sleep(100 * time.Millisecond)
 	}))
@@ -274,7 +279,7 @@ func TestCrowdOfIdleConnectionsIsRetired(t *testing.T) {
 func TestSpareLineEndDoesNotHoldAnyServer(t *testing.T) {
 	t.Parallel()
 	s, c, server := connect(t)
-	must(t, netserver.Handle(server, "", "", func(context.Context) {}))
+	testkit.Must(t, netserver.Handle(server, "", "", func(context.Context) {}))
 	go func() { _, _ = io.Copy(io.Discard, server) }()
 	c.send("\r\n")
 	s.wantClean()

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -67,7 +68,7 @@ func start(t *testing.T, server *netserver.Server, opts ...lifecycle.Option) *si
 	t.Helper()
 	app := newApp(opts...)
 	lifecycle.Add(app, "lines", server)
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	t.Cleanup(func() { app.Shutdown() })
 	return &site{app, t, server.Addr()}
 }
@@ -96,16 +97,16 @@ type client struct {
 func (s *site) dial() *client {
 	s.t.Helper()
 	c, err := net.Dial(s.addr.Network(), s.addr.String())
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(func() { _ = c.Close() })
-	must(s.t, c.SetDeadline(time.Now().Add(30*time.Second)))
+	testkit.Must(s.t, c.SetDeadline(time.Now().Add(30*time.Second)))
 	return &client{c, s.t, bufio.NewReader(c)}
 }
 
 func (c *client) send(text string) *client {
 	c.t.Helper()
 	_, err := io.WriteString(c, text)
-	must(c.t, err)
+	testkit.Must(c.t, err)
 	return c
 }
 
@@ -115,13 +116,6 @@ func (c *client) want(line string) *client {
 		c.t.Errorf("got %.40q, %v; want %q", got, err, line)
 	}
 	return c
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // A veil hides the sockets of a listener, and may hold each connection back.

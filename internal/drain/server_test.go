@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 	"github.com/lastcall/lastcall/netserver"
@@ -64,6 +65,7 @@ func TestStartErrors(t *testing.T) {
 }
 
 func TestHoldCoversThePausesThatClientsMake(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := start(t, netserver.New(serveLines(echo), anyPort))
 	poller, other := s.dial().send("a\n").want("a"), s.dial().send("a\n").want("a")
@@ -78,6 +80,7 @@ func TestHoldCoversThePausesThatClientsMake(t *testing.T) {
 }
 
 func TestIdleHoldCanBeFixed(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := start(t, netserver.New(serveLines(echo), anyPort, netserver.IdleHold(time.Hour)), lifecycle.GracePeriod(4*time.Second))
 	c, idle := s.dial().send("a\n").want("a"), s.dial().send("a\n").want("a")
@@ -87,7 +90,7 @@ func TestIdleHoldCanBeFixed(t *testing.T) {
 	if _, err := idle.r.ReadByte(); !errors.Is(err, io.EOF) { // It is closed in time, however long the hold.
 		t.Errorf("the idle client read %v", err)
 	}
-	must(t, s.Shutdown().Err())
+	testkit.Must(t, s.Shutdown().Err())
 }
 
 func TestServerThatSaysNothingIsCutNotDropped(t *testing.T) {
@@ -123,7 +126,7 @@ func TestHalfARequestAtTheDeadlineIsCounted(t *testing.T) {
 func TestBindIsRetried(t *testing.T) {
 	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	app, server := newApp(), netserver.New(serveLines(echo), netserver.Address(taken.Addr().String()))
 	app.Observe(func(_ context.Context, e lifecycle.Event) error {
 		if _, ok := e.(lifecycle.Retrying); ok {
@@ -132,9 +135,9 @@ func TestBindIsRetried(t *testing.T) {
 		return nil
 	})
 	lifecycle.Add(app, "lines", server, lifecycle.Retry())
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	s := &site{app, t, server.Addr()}
-	must(t, s.dial().send("a\n").want("a").Close())
+	testkit.Must(t, s.dial().send("a\n").want("a").Close())
 	s.wantClean()
 }
 
@@ -186,7 +189,7 @@ func TestBranchesShareAPort(t *testing.T) {
 		serve := serveLines(func(context.Context, string) string { return name })
 		lifecycle.Add(app, name, netserver.New(serve, netserver.Behind(trunk, func() net.Listener { return branches[i] })), lifecycle.After(port))
 	}
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	s := &site{app, t, trunk.Addr()}
 	s.dial() // It never says which branch it wants.
 	first, second := s.dial().send("0\n"), s.dial().send("1\n")
@@ -222,7 +225,7 @@ func TestGracefulStopWaitsForHandshakes(t *testing.T) {
 	}
 	c.Keep()
 	<-stopped
-	must(t, errors.Join(client.Close(), c.Close()))
+	testkit.Must(t, errors.Join(client.Close(), c.Close()))
 	s.wantClean()
 }
 
@@ -231,10 +234,10 @@ func TestUpgradeLeavesTimeToTheServerBehindAGateway(t *testing.T) {
 	app, gateway := newApp(lifecycle.GracePeriod(time.Hour)), netserver.New(serveLines(echo), anyPort)
 	backend := lifecycle.Add(app, "backend", netserver.New(serveLines(echo), anyPort))
 	lifecycle.Add(app, "gateway", gateway, lifecycle.After(backend))
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	s := &site{app, t, gateway.Addr()}
 	idle := s.dial().send("a\n").want("a")
-	must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
 	if _, err := idle.r.ReadByte(); !errors.Is(err, io.EOF) || idle.Close() != nil {
 		t.Errorf("the idle client read %v", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -24,7 +25,7 @@ import (
 func listen(t *testing.T, network, address string) net.Listener {
 	t.Helper()
 	l, err := net.Listen(network, address)
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }
@@ -64,6 +65,7 @@ func TestQueueIsServedAndNewClientsAreRefused(t *testing.T) {
 }
 
 func TestFullServerSendsItsClientsAway(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	accepted := make(chan net.Conn, 1)
 	s := start(t, netserver.Build(func(context.Context) (netserver.Service, error) {
@@ -142,7 +144,7 @@ func TestShutdownWaitsForTheAcknowledgement(t *testing.T) {
 				return strings.Repeat("x", size)
 			}), anyPort, netserver.Wrap(wrap)))
 			c := s.dial()
-			must(t, c.Conn.(*net.TCPConn).SetReadBuffer(64<<10))
+			testkit.Must(t, c.Conn.(*net.TCPConn).SetReadBuffer(64<<10))
 			c.send("large\n")
 			s.beginDrain()
 			time.Sleep(1500 * time.Millisecond)
@@ -233,6 +235,7 @@ func (v *asyncVeil) Accept() (net.Conn, error) {
 }
 
 func TestConnectionThatCannotBeTracedIsNotTakenForSilent(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	s := start(t, netserver.New(serveLines(func(_ context.Context, line string) string { time.Sleep(3 * time.Second); return line }), anyPort,
 		netserver.Wrap(func(l net.Listener) net.Listener { return &asyncVeil{Listener: l, conns: make(chan net.Conn)} })))
@@ -255,9 +258,9 @@ func TestUnixSocketFiles(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "s")
 		stale := listen(t, "unix", path).(*net.UnixListener)
 		stale.SetUnlinkOnClose(false)
-		must(t, stale.Close())
+		testkit.Must(t, stale.Close())
 		app, err := startAt(path, netserver.SocketMode(0o660))
-		must(t, err)
+		testkit.Must(t, err)
 		if info, err := os.Stat(path); err != nil || info.Mode() != fs.ModeSocket|0o660 {
 			t.Errorf("%v, %v", info, err)
 		}
@@ -269,7 +272,7 @@ func TestUnixSocketFiles(t *testing.T) {
 	t.Run("a live one and other files are left alone", func(t *testing.T) {
 		live, file := filepath.Join(t.TempDir(), "s"), filepath.Join(t.TempDir(), "f")
 		listen(t, "unix", live)
-		must(t, os.WriteFile(file, nil, 0o600))
+		testkit.Must(t, os.WriteFile(file, nil, 0o600))
 		for _, path := range []string{live, file} {
 			before, _ := os.Stat(path)
 			_, err := startAt(path)
@@ -286,11 +289,11 @@ func TestUnixSocketFiles(t *testing.T) {
 				l = listen(t, "unix", path)
 			}
 			app, err := startAt(path, netserver.Listener(l))
-			must(t, errors.Join(err, os.Remove(path)))
+			testkit.Must(t, errors.Join(err, os.Remove(path)))
 			listen(t, "unix", path)
-			must(t, app.Shutdown().Err())
+			testkit.Must(t, app.Shutdown().Err())
 			_, err = os.Stat(path)
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	})
 }

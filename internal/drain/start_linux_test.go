@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/sockets"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -64,9 +65,9 @@ func TestDeathInTheDelayIsAFailureOnlyIfTheSocketFailed(t *testing.T) {
 		}, netserver.Listener(supplied)), lifecycle.PreStopDelay(time.Second))
 		s.Stop(nil)
 		if socketFails {
-			must(t, supplied.Close())
+			testkit.Must(t, supplied.Close())
 		} else {
-			must(t, (<-served).Close())
+			testkit.Must(t, (<-served).Close())
 		}
 		if report := s.Shutdown(); (report.Err() != nil) != socketFails || len(report.Failures) == 0 {
 			t.Errorf("%v", report)
@@ -81,7 +82,7 @@ func TestCutStopsTheServiceAndIsNoAnswer(t *testing.T) {
 	s := start(t, netserver.Build(func(context.Context) (netserver.Service, error) {
 		return netserver.Service{Stop: func() { stopped.Store(true) }, Serve: func(l net.Listener) error {
 			c, err := l.Accept()
-			must(t, err)
+			testkit.Must(t, err)
 			result <- netserver.Handle(c, "", "", func(ctx context.Context) { close(entered); <-ctx.Done() })
 			return nil
 		}}, nil
@@ -133,7 +134,7 @@ func testUnknownListenerIsHeardOut(t *testing.T) {
 	s := start(t, netserver.New(serveLines(echo), netserver.Listener(l)), lifecycle.GracePeriod(time.Minute))
 	connect := func() net.Conn {
 		client, server := net.Pipe()
-		must(t, client.SetDeadline(time.Now().Add(5*time.Second)))
+		testkit.Must(t, client.SetDeadline(time.Now().Add(5*time.Second)))
 		l.conns <- server
 		return client
 	}
@@ -168,12 +169,12 @@ func TestInheritedSocketIsLeftToTheOtherProcess(t *testing.T) {
 	t.Parallel()
 	l := listen(t, "tcp", "127.0.0.1:0")
 	file, err := l.(*net.TCPListener).File()
-	must(t, err)
+	testkit.Must(t, err)
 	other, err := net.FileListener(file)
-	must(t, errors.Join(err, file.Close()))
+	testkit.Must(t, errors.Join(err, file.Close()))
 	app := newApp()
 	lifecycle.Add(app, "lines", netserver.New(serveLines(func(context.Context, string) string { return "too soon" }), anyPort))
-	must(t, app.Start(sockets.WithExchange(t.Context(), exchange{socket: sockets.Socket{Listener: l, Owned: true}, accept: make(chan struct{})})))
+	testkit.Must(t, app.Start(sockets.WithExchange(t.Context(), exchange{socket: sockets.Socket{Listener: l, Owned: true}, accept: make(chan struct{})})))
 	s := &site{app, t, l.Addr()}
 	before := s.dial().send("tea\n")
 	if report := s.wantClean(); strings.Contains(report.String(), "warning") {
@@ -181,5 +182,5 @@ func TestInheritedSocketIsLeftToTheOtherProcess(t *testing.T) {
 	}
 	after := s.dial().send("tea\n")
 	start(t, netserver.New(serveLines(echo), netserver.Listener(other)))
-	must(t, errors.Join(before.want("tea").Close(), after.want("tea").Close()))
+	testkit.Must(t, errors.Join(before.want("tea").Close(), after.want("tea").Close()))
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/netserver"
 )
@@ -50,7 +51,7 @@ func TestHandshakeOnASuppliedListenerIsServed(t *testing.T) {
 	t.Parallel()
 	binder := deferringBinder(30)
 	l, err := binder.Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	s := start(t, netserver.New(serveLines(echo), netserver.Listener(l)))
 	c := s.dial()
 	s.beginDrain()
@@ -62,12 +63,12 @@ func TestSuppliedSocketStillWorksForItsOtherHolder(t *testing.T) {
 	t.Parallel()
 	l := listen(t, "tcp", "127.0.0.1:0")
 	file, err := l.(*net.TCPListener).File()
-	must(t, err)
+	testkit.Must(t, err)
 	other, err := net.FileListener(file)
-	must(t, errors.Join(err, file.Close()))
+	testkit.Must(t, errors.Join(err, file.Close()))
 	start(t, netserver.New(serveLines(echo), netserver.Listener(l))).wantClean()
 	next := start(t, netserver.New(serveLines(echo), netserver.Listener(other)))
-	must(t, next.dial().send("tea\n").want("tea").Close())
+	testkit.Must(t, next.dial().send("tea\n").want("tea").Close())
 }
 
 func TestQueueThatIsLeftOnASuppliedListenerIsWarnedOf(t *testing.T) {
