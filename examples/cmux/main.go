@@ -21,7 +21,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	db := lifecycle.Open(app, "db", demo.Open, demo.Close)
 
 	var rpc, web net.Listener

@@ -34,7 +34,7 @@ func newApp() *lifecycle.App {
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true) // for gRPC clients
 
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.New(&http.Server{Addr: "127.0.0.1:8080", Handler: mux, Protocols: protocols}))
 	return app
 }

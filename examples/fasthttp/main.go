@@ -16,7 +16,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	db := lifecycle.Open(app, "db", demo.Open, demo.Close)
 	srv := &fasthttp.Server{Handler: func(r *fasthttp.RequestCtx) {
 		err := netserver.Handle(r.Conn(), string(r.Method()), string(r.Path()), func(ctx context.Context) {

@@ -22,7 +22,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	backend := lifecycle.Add(app, "grpc", grpcserver.Build(func(_ context.Context, t *grpcserver.Tracker) (*grpc.Server, error) {
 		srv := t.NewServer()
 		RegisterGreeterServer(srv, greeter{})

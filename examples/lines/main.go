@@ -18,7 +18,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	db := lifecycle.Open(app, "db", demo.Open, demo.Close)
 	lifecycle.Add(app, "lines", netserver.New(func(l net.Listener) error {
 		for {

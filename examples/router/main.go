@@ -23,7 +23,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	router := chi.NewRouter()
 	router.Use(middleware.Recoverer, middleware.RequestSize(1<<10))
 	router.Mount("/health", health.Probes(app))

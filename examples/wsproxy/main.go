@@ -14,7 +14,7 @@ import (
 func main() { newApp(&url.URL{Scheme: "http", Host: "127.0.0.1:8080"}).Main() }
 
 func newApp(backend *url.URL) *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	proxy := httputil.NewSingleHostReverseProxy(backend)
 	tunnels := httpserver.EndAtDrain(proxy)
 	srv := &http.Server{Addr: "127.0.0.1:8000", Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -18,7 +18,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp(opts ...grpc.ServerOption) *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	db := lifecycle.Open(app, "db", demo.Open, demo.Close)
 
 	// The server hangs up on every client while it has no configuration, so readiness follows that.

@@ -35,7 +35,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	controllers := app.Worker("manager", func(ctx context.Context) error {
 		if err := mgr.Add(whenSynced(func() { lifecycle.Ready(ctx) })); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	web := fiber.New()
 	web.Use(drained(app))
 	web.All("/work", func(c fiber.Ctx) error {

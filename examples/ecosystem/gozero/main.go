@@ -18,12 +18,11 @@ import (
 )
 
 func main() {
-	// Any program that imports go-zero sends itself the signal again after 5.5 s. Without this
-	// option, that would count as a second signal and cut the requests in flight.
-	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.IgnoreRepeatedSIGTERM())
+	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.Build(func(context.Context) (*http.Server, error) {
 		handler, err := routes()
-		// Go-zero repeats Ctrl-C too, which the option does not cover. Making its server resets this time.
+		// Go-zero repeats a signal after 5.5 s. The app ignores that for SIGTERM, but a second Ctrl-C
+		// hurries it. Making go-zero's server resets this time.
 		proc.SetTimeToForceQuit(app.MaxShutdown() + time.Second)
 		return &http.Server{Addr: demo.Addr("HTTP_ADDR", 8080), Handler: handler}, err
 	}))

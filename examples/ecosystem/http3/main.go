@@ -30,7 +30,7 @@ func main() {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	lifecycle.Add(app, "h3", newServer(demo.Addr("HTTP_ADDR", 8443), &tls.Config{Certificates: []tls.Certificate{cert}}, work))
 	app.Main()
 }

@@ -27,7 +27,7 @@ func main() {
 		}
 	})
 
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.New(web.Server, httpserver.Address(demo.Addr("HTTP_ADDR", 8080))))
 	lifecycle.Add(app, "grpc", grpcserver.Build(newRPC, grpcserver.Address(demo.Addr("GRPC_ADDR", 9090))))
 	app.Main()
