@@ -20,19 +20,22 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/sys/unix"
 
 	"github.com/lastcall/lastcall/internal/check"
 	"github.com/lastcall/lastcall/internal/testaddr"
 )
 
 // runCheck checks the program that cmd would run. CHECK_RUNS repeats it, for the figures in the manual.
-func runCheck(t *testing.T, cmd *exec.Cmd, flags string, judge func(r check.Report, causes []check.Cause)) {
+func runCheck(t *testing.T, cmd *exec.Cmd, flags string, judge func(r check.Report, causes []check.Cause), more ...string) {
+	if testing.Short() {
+		t.Skip("a check takes seconds")
+	}
 	runs, err := strconv.Atoi(cmp.Or(os.Getenv("CHECK_RUNS"), "1"))
 	must(t, err)
 	for range runs {
-		run := exec.Command(binary(checker), slices.Concat(strings.Fields("check --json "+flags+" --"), cmd.Args)...)
+		run := exec.Command(binary(checker), slices.Concat(strings.Fields("check --json "+flags), more, []string{"--"}, cmd.Args)...)
 		run.Env = cmd.Env
+		began := time.Now()
 		out, _ := run.Output() // The report has the exit code.
 		var r check.Report
 		if err := json.Unmarshal(out, &r); err != nil || len(r.Stops) == 0 {
@@ -42,9 +45,15 @@ func runCheck(t *testing.T, cmd *exec.Cmd, flags string, judge func(r check.Repo
 		for _, f := range r.Findings {
 			causes = append(causes, f.Cause)
 		}
-		if judge(r, causes); t.Failed() {
+		judge(r, causes)
+		if t.Failed() {
 			t.Fatalf("%s", out)
 		}
+		lost := 0
+		for _, stop := range r.Stops {
+			lost += stop.Lost
+		}
+		t.Logf("%s in %v, with %d lost in %d stops: %v", r.Verdict, time.Since(began).Round(time.Second/10), lost, len(r.Stops), causes)
 	}
 }
 
@@ -66,6 +75,29 @@ func TestCheckPassesTheFixture(t *testing.T) {
 	}
 }
 
+func TestCheckVerifiesTheOrders(t *testing.T) {
+	requests, err := os.ReadFile(filepath.Join(orders, "orders.http"))
+	must(t, err)
+	for name, want := range map[string][]check.Cause{"kept": nil, "scratch": {check.WorkLost}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			s := newService(t, orders, "PATH="+binaries+":/bin")
+			cmd := s.command()
+			if want == nil {
+				cmd.Env = append(cmd.Env, "DATABASE_FILE="+filepath.Join(dir, "orders.db"))
+			}
+			file := filepath.Join(dir, "orders.http")
+			must(t, os.WriteFile(file, []byte(strings.NewReplacer("127.0.0.1:8080", s.public, "127.0.0.1:9090", s.grpc).Replace(string(requests))), 0o600))
+			runCheck(t, cmd, "--stops 1 --requests "+file, func(r check.Report, causes []check.Cause) {
+				if !slices.Equal(causes, want) || r.Problem != "" || r.Stops[0].Verified == 0 {
+					t.Errorf("found %v, want %v", causes, want)
+				}
+			}, "--verify", "orders verify")
+		})
+	}
+}
+
 // A stranger is a program that does not use the library.
 type stranger struct {
 	program, debianPackage, args string
@@ -73,35 +105,54 @@ type stranger struct {
 	// http2 is the variable that has its address for HTTP/2, and goAways is how many it sends there.
 	http2   string
 	goAways int
-	want    []check.Cause
+	// exit is its exit code, or -1 if the signal ends it.
+	exit int
+	// Whether a request meets the causes in may is a matter of chance.
+	want, may []check.Cause
 }
 
 func TestCheckAgreesWithAPlainSocket(t *testing.T) {
-	kept, died := []check.Cause{check.KeptClosed}, []check.Cause{check.DiedAtSignal}
-	const nginx = "-p $DIR -c nginx.conf"
+	kept, fresh, died := []check.Cause{check.KeptClosed}, []check.Cause{check.AcceptedReset}, []check.Cause{check.DiedAtSignal}
+	midway := []check.Cause{check.WorkCut, check.AnswerChanged} // Tomcat answers 400 to a request that it was reading.
+	both := slices.Concat(kept, fresh)
+	const (
+		term     = syscall.SIGTERM
+		nginx    = "-p $DIR -c nginx.conf"
+		gunicorn = "--chdir $DIR -b $ADDR app:wsgi"
+		uvicorn  = "--app-dir $DIR --host $HOST --port $PORT app:asgi"
+		puma     = "-b tcp://$ADDR $DIR/config.ru"
+		catalina = "/usr/share/tomcat10/bin/catalina.sh"
+	)
 	for name, s := range map[string]stranger{
-		"Shutdown":      {usual, "", "", syscall.SIGTERM, "", 0, kept},
-		"nginx":         {"nginx", "nginx", nginx, syscall.SIGTERM, "ADDR2", 0, kept},
-		"nginx, QUIT":   {"nginx", "nginx", nginx, syscall.SIGQUIT, "ADDR2", 1, []check.Cause{check.KeptClosed, check.OneGoAway}},
-		"Caddy":         {"caddy", "caddy", "run --config $DIR/Caddyfile", syscall.SIGTERM, "", 0, kept},
-		"Node":          {"node", "nodejs", "$DIR/server.js", syscall.SIGTERM, "", 0, died},
-		"Node, close":   {"node", "nodejs", "$DIR/server.js close", syscall.SIGTERM, "", 0, kept},
-		"Python":        {"/usr/bin/python3", "python3", "-m http.server -p HTTP/1.1 -d $DIR -b $HOST $PORT", syscall.SIGTERM, "", 0, died},
-		"HAProxy, USR1": {"haproxy", "haproxy", "-f $DIR/haproxy.cfg", syscall.SIGUSR1, "", 0, nil},
+		"Shutdown":                {usual, "", "", term, "", 0, 0, both, nil},
+		"nginx":                   {"nginx", "nginx", nginx, term, "ADDR2", 0, 0, both, nil},
+		"nginx, QUIT":             {"nginx", "nginx", nginx, syscall.SIGQUIT, "ADDR2", 1, 0, []check.Cause{check.KeptClosed, check.OneGoAway}, fresh},
+		"Caddy":                   {"caddy", "caddy", "run --config $DIR/Caddyfile", term, "", 0, 0, kept, fresh},
+		"Node":                    {"node", "nodejs", "$DIR/server.js", term, "", 0, -1, died, nil},
+		"Node, close":             {"node", "nodejs", "$DIR/server.js close", term, "", 0, 0, kept, fresh},
+		"Python":                  {"/usr/bin/python3", "python3", "-m http.server -p HTTP/1.1 -d $DIR -b $HOST $PORT", term, "", 0, -1, died, nil},
+		"HAProxy, USR1":           {"haproxy", "haproxy", "-f $DIR/haproxy.cfg", syscall.SIGUSR1, "", 0, 0, nil, nil},
+		"gunicorn":                {"gunicorn", "gunicorn", gunicorn, term, "", 0, 0, fresh, nil},
+		"gunicorn, threads":       {"gunicorn", "gunicorn", "--threads 8 " + gunicorn, term, "", 0, 0, kept, fresh},
+		"gunicorn, no keep-alive": {"gunicorn", "gunicorn", "--threads 8 --keep-alive 0 " + gunicorn, term, "", 0, 0, nil, fresh},
+		"uvicorn":                 {"uvicorn", "uvicorn", uvicorn, term, "", 0, 0, both, nil},
+		"uvicorn, no keep-alive":  {"uvicorn", "uvicorn", "--header connection:close " + uvicorn, term, "", 0, 0, fresh, nil},
+		"Puma":                    {"puma", "puma", puma, term, "", 0, -1, fresh, kept},
+		"Puma, drain_on_shutdown": {"puma", "puma", "-C $DIR/puma.rb " + puma, term, "", 0, -1, nil, fresh},
+		"Tomcat":                  {catalina, "tomcat10-common", "run -config $DIR/server.xml", term, "", 0, 143, both, midway},
+		"Tomcat, a graceful stop": {catalina, "tomcat10-common", "run -config $DIR/graceful.xml", term, "", 0, 143, nil, slices.Concat(both, midway)},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			vars := map[string]string{"DIR": t.TempDir(), "ADDR": testaddr.Free(t), "ADDR2": testaddr.Free(t)}
 			vars["HOST"], vars["PORT"], _ = net.SplitHostPort(vars["ADDR"])
 			newCommand := s.prepare(t, vars)
-			flags := fmt.Sprintf("--signal %s --http http://%s/", unix.SignalName(s.signal), vars["ADDR"])
+			flags := fmt.Sprintf("--stops %s --start-limit 2m --signal %d --http %s", cmp.Or(os.Getenv("CHECK_STOPS"), "3"), s.signal, vars["ADDR"])
 			if s.http2 != "" {
-				flags += " --http2 http://" + vars[s.http2]
+				flags += " --http2 " + vars[s.http2]
 			}
 			runCheck(t, newCommand(), flags, func(_ check.Report, causes []check.Cause) {
-				// Whether a new connection meets the stop is a matter of chance.
-				if s.want != nil {
-					causes = slices.DeleteFunc(causes, func(c check.Cause) bool { return c == check.AcceptedReset })
-				}
+				causes = slices.DeleteFunc(slices.Clone(causes), func(c check.Cause) bool { return slices.Contains(s.may, c) })
 				if !slices.Equal(causes, s.want) {
 					t.Errorf("found %v, want %v", causes, s.want)
 				}
@@ -126,13 +177,13 @@ func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd
 	}
 	return func() *exec.Cmd {
 		cmd := exec.Command(program, strings.Fields(expand(s.args))...)
-		cmd.Env = []string{"HTTP_ADDR=" + vars["ADDR"], "HOME=" + vars["DIR"]}
+		cmd.Env = []string{"HTTP_ADDR=" + vars["ADDR"], "HOME=" + vars["DIR"], "CATALINA_BASE=" + vars["DIR"], "PATH=" + os.Getenv("PATH")}
 		return cmd
 	}
 }
 
-// witness confirms the verdict with none of the checker's code. It holds an idle connection through
-// a stop, and sees whether a request that comes a little late is answered.
+// witness confirms the verdict with none of the checker's code. It holds a used connection and two new ones
+// through a stop, and sees whether requests that come a little late are answered.
 func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 	eventually(t, "an answer", func() bool { return statusOf(vars["ADDR"]) == http.StatusOK })
 	dial := func(addr string) net.Conn {
@@ -142,17 +193,20 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 		must(t, c.SetDeadline(time.Now().Add(patience)))
 		return c
 	}
-	kept := dial(vars["ADDR"])
-	reader := bufio.NewReader(kept)
-	ask := func() error {
-		_, _ = fmt.Fprintf(kept, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", vars["ADDR"])
-		resp, err := http.ReadResponse(reader, nil)
-		if err == nil {
-			_, err = io.Copy(io.Discard, resp.Body)
+	ask := func(c net.Conn) (keepsAlive bool, err error) {
+		_, _ = fmt.Fprintf(c, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", vars["ADDR"])
+		resp, err := http.ReadResponse(bufio.NewReader(c), nil)
+		if err != nil {
+			return false, err
 		}
-		return err
+		_, err = io.Copy(io.Discard, resp.Body)
+		return !resp.Close, err
 	}
-	must(t, ask())
+	kept := dial(vars["ADDR"])
+	keepsAlive, err := ask(kept)
+	must(t, err)
+	// A server with one worker takes the first of these, and leaves the second in the queue.
+	first, second := dial(vars["ADDR"]), dial(vars["ADDR"])
 	var frames *http2.Framer
 	if s.http2 != "" {
 		c := dial(vars[s.http2])
@@ -168,8 +222,19 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 	case <-p.exited:
 	case <-time.After(2 * time.Second): // A program that is still there is waiting for this client.
 	}
-	if err := ask(); (err == nil) != (s.want == nil) {
-		t.Errorf("the late request got %v", err)
+	loses := func(c net.Conn) bool {
+		defer c.Close()
+		_, err := ask(c)
+		return err != nil
+	}
+	lostFirst, lostSecond := loses(first), loses(second)
+	lost := map[check.Cause]bool{check.AcceptedReset: lostFirst || lostSecond, check.KeptClosed: keepsAlive && loses(kept)}
+	t.Logf("the plain sockets lost: %v", lost)
+	for cause, got := range lost {
+		want := slices.Contains(s.want, cause) || slices.Contains(s.want, check.DiedAtSignal)
+		if got != want && !slices.Contains(s.may, cause) {
+			t.Errorf("%s on a plain socket: %v, want %v", cause, got, want)
+		}
 	}
 	goAways := 0
 	for frames != nil {
@@ -179,11 +244,8 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 			goAways++
 		}
 	}
-	code := 0
-	if slices.Contains(s.want, check.DiedAtSignal) {
-		code = -1
-	}
-	if p.wantExit(code); goAways != s.goAways {
+	p.wantExit(s.exit)
+	if goAways != s.goAways {
 		t.Errorf("%d GOAWAY frames came, want %d", goAways, s.goAways)
 	}
 }
@@ -198,7 +260,8 @@ func TestDockerfilesHealthCheck(t *testing.T) {
 		return cmd.ProcessState.ExitCode()
 	}
 	before := probe()
-	if s.start(); before != 1 || probe() != 0 {
+	s.start()
+	if before != 1 || probe() != 0 {
 		t.Errorf("the probe exits with %d before the start, and %d after it", before, probe())
 	}
 }

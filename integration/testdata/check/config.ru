@@ -1,0 +1,1 @@
+run ->(_) { [200, { "content-length" => "3" }, ["ok\n"]] }

@@ -1,0 +1,2 @@
+queue_requests false
+drain_on_shutdown
