@@ -65,7 +65,9 @@ func Run(ctx context.Context, c Config) (*Report, error) {
 		if t.seen.isComplete() {
 			stops = append(stops, &t.seen)
 		}
-		if h, ok := errors.AsType[halt](err); ok {
+		if err != nil {
+			h := halt{Inconclusive, "the check could not go on", err}
+			errors.As(err, &h)
 			report := newReport(c, stops)
 			report.halt(c.redactor(), h, t.seen.output.String())
 			return report, nil

@@ -12,7 +12,7 @@ import (
 func adoptOrphans() error                     { return nil }
 func ownChildren() []int                      { return nil }
 func listenersAmong([]int, []string) []int    { return nil }
-func isRunning(int) bool                      { return true }
+func isRunning(int) bool                      { return false }
 func waitsForSignal(int, syscall.Signal) bool { return false }
 
 func (p *process) family() []int {

@@ -79,6 +79,7 @@ func (p *process) endedBy(sig syscall.Signal) bool {
 
 // kill ends the process and all its descendants.
 func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // It fails only if the process has gone.
 	await(context.Background(), patience, func() bool {
 		family := p.family()
 		for _, pid := range family {

@@ -16,8 +16,8 @@ import (
 )
 
 // A server that closes a connection in good order had read its request. That was work in flight if the server
-// held it for heldLong, or had it at the signal and never answers faster than slowHandler. Otherwise it was
-// dropped as it arrived.
+// held it for heldLong. It may have been if the server had it at the signal and never answers faster than
+// slowHandler. Otherwise it was dropped as it arrived.
 const (
 	heldLong    = 250 * time.Millisecond
 	slowHandler = 15 * time.Millisecond
@@ -41,6 +41,7 @@ type tally struct {
 	Counts
 	streams      Streams
 	harms        map[Cause]harm
+	doubts       []doubt
 	saidNotReady bool      // The readiness URL answered 503.
 	tardy        int       // These requests were lost after the check itself had been held up.
 	lastResponse time.Time // The latest response left the server then.
@@ -52,6 +53,25 @@ type tally struct {
 type harm struct {
 	requests int
 	sample   error
+}
+
+// A doubt is a lost request that a slow handler may or may not have begun. The rest of the stop decides.
+type doubt struct {
+	ended   time.Time
+	dropped Cause // This is the cause if no handler had begun.
+	err     error
+}
+
+// settleDoubts is called once every request has ended. A server that went on to finish other
+// handlers long after it closed a connection was not cutting its handlers then.
+func (t *tally) settleDoubts() {
+	for _, d := range t.doubts {
+		if t.lastResponse.Sub(d.ended) > t.quickest/2 {
+			t.blame(d.dropped, d.err)
+		} else {
+			t.blame(WorkCut, d.err)
+		}
+	}
 }
 
 func newTally(target *Target, first sample) *tally {
@@ -189,20 +209,35 @@ func (v *visitor) wasAbandonedBy(t time.Time) bool {
 }
 
 func (v *visitor) recordLoss(x exchange, signalled time.Time) {
-	cause := v.causeOf(x, signalled)
-	// No server can save a request that crosses the close of a connection which has really been idle.
-	quiet := v.endedAt().Sub(v.link.Load().lastActive())
-	crossed := cause == KeptClosed || cause == AcceptedReset
-	if delivered := v.link.Load().delivered.Load(); crossed && quiet > 2*briefPause+v.relay.roundTrip && (delivered == nil || delivered.Before(x.sent)) {
-		v.tally.tardy++
-		return
+	t, l, cause, ended := v.tally, v.link.Load(), v.causeOf(x), v.endedAt()
+	if cause == KeptClosed || cause == AcceptedReset {
+		// No server can save a request that crosses the close of a connection which has really been idle.
+		if l.arrivalOf(x).IsZero() && ended.Sub(l.lastActive()) > 2*briefPause+v.relay.roundTrip {
+			t.tardy++
+			return
+		}
+		if l.wasRead(x) && l.arrivalOf(x).Before(signalled) && t.isSlow() {
+			t.Lost++
+			t.doubts = append(t.doubts, doubt{ended, cause, x.err})
+			return
+		}
 	}
-	v.tally.Lost++
-	v.tally.blame(cause, x.err)
+	t.Lost++
+	t.blame(cause, x.err)
 }
 
+// arrivalOf returns when the server was handed the request, or the zero time if it never was.
+func (l *link) arrivalOf(x exchange) time.Time {
+	if at := l.delivered.Load(); at != nil && at.After(x.sent) {
+		return *at
+	}
+	return time.Time{}
+}
+
+func (l *link) wasRead(x exchange) bool { return !l.arrivalOf(x).IsZero() && !l.reset.Load() }
+
 // causeOf says why a request was lost.
-func (v *visitor) causeOf(x exchange, signalled time.Time) Cause {
+func (v *visitor) causeOf(x exchange) Cause {
 	l, ended := v.link.Load(), v.endedAt()
 	if wrong, ok := errors.AsType[wrongAnswer](x.err); ok {
 		// A handler that was at work and then failed, or gave up, was cut. Any other wrong answer was meant.
@@ -212,8 +247,6 @@ func (v *visitor) causeOf(x exchange, signalled time.Time) Cause {
 		}
 		return AnswerChanged
 	}
-	arrived := l.delivered.Load()
-	wasRead := arrived != nil && arrived.After(x.sent) && !l.reset.Load()
 	switch {
 	case v.wasAbandonedBy(ended):
 		return v.abandonedFor
@@ -221,9 +254,7 @@ func (v *visitor) causeOf(x exchange, signalled time.Time) Cause {
 		return OneGoAway
 	case errors.Is(x.err, client.ErrCut):
 		return WorkCut
-	case wasRead && ended.Sub(*arrived) > heldLong:
-		return WorkCut
-	case wasRead && arrived.Before(signalled) && v.tally.isSlow():
+	case l.wasRead(x) && ended.Sub(l.arrivalOf(x)) > heldLong:
 		return WorkCut
 	case l == v.answeredOn:
 		return KeptClosed

@@ -78,6 +78,9 @@ func (t *trial) runProgram(ctx context.Context) (err error) {
 		return err
 	}
 	l.end(patience + 4*t.RoundTrip)
+	for _, tally := range l.tallies {
+		tally.settleDoubts()
+	}
 	t.seen.tallies = l.tallies
 	return ctx.Err()
 }
