@@ -114,6 +114,7 @@ type stranger struct {
 func TestCheckAgreesWithAPlainSocket(t *testing.T) {
 	kept, fresh, died := []check.Cause{check.KeptClosed}, []check.Cause{check.AcceptedReset}, []check.Cause{check.DiedAtSignal}
 	midway := []check.Cause{check.WorkCut, check.AnswerChanged} // Tomcat answers 400 to a request that it was reading.
+	held := []check.Cause{check.AcceptedReset, check.Outlasted}
 	both := slices.Concat(kept, fresh)
 	const (
 		term     = syscall.SIGTERM
@@ -129,11 +130,11 @@ func TestCheckAgreesWithAPlainSocket(t *testing.T) {
 		"nginx, QUIT":             {"nginx", "nginx", nginx, syscall.SIGQUIT, "ADDR2", 1, 0, []check.Cause{check.KeptClosed, check.OneGoAway}, fresh},
 		"Caddy":                   {"caddy", "caddy", "run --config $DIR/Caddyfile", term, "", 0, 0, kept, fresh},
 		"Node":                    {"node", "nodejs", "$DIR/server.js", term, "", 0, -1, died, nil},
-		"Node, close":             {"node", "nodejs", "$DIR/server.js close", term, "", 0, 0, kept, fresh},
+		"Node, close":             {"node", "nodejs", "$DIR/server.js close", term, "", 0, 0, kept, held},
 		"Python":                  {"/usr/bin/python3", "python3", "-m http.server -p HTTP/1.1 -d $DIR -b $HOST $PORT", term, "", 0, -1, died, nil},
 		"HAProxy, USR1":           {"haproxy", "haproxy", "-f $DIR/haproxy.cfg", syscall.SIGUSR1, "", 0, 0, nil, nil},
 		"gunicorn":                {"gunicorn", "gunicorn", gunicorn, term, "", 0, 0, fresh, nil},
-		"gunicorn, threads":       {"gunicorn", "gunicorn", "--threads 8 " + gunicorn, term, "", 0, 0, kept, fresh},
+		"gunicorn, threads":       {"gunicorn", "gunicorn", "--threads 8 " + gunicorn, term, "", 0, 0, kept, held},
 		"gunicorn, no keep-alive": {"gunicorn", "gunicorn", "--threads 8 --keep-alive 0 " + gunicorn, term, "", 0, 0, nil, fresh},
 		"uvicorn":                 {"uvicorn", "uvicorn", uvicorn, term, "", 0, 0, both, nil},
 		"uvicorn, no keep-alive":  {"uvicorn", "uvicorn", "--header connection:close " + uvicorn, term, "", 0, 0, fresh, nil},

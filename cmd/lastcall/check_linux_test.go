@@ -25,10 +25,10 @@ const (
 
 func TestRightServersPass(t *testing.T) {
 	runRows(t, map[string]row{
-		"with a balancer":      {server: "lastcall, waits", flags: all + lag + " --ready WEB/readyz", says: says(untested)},
+		"with a balancer":      {server: "lastcall, waits", flags: all + lag + " --ready WEB/readyz"},
 		"on SIGINT":            {server: "lastcall", flags: all + " --signal sigint"},
 		"GracefulStop":         {server: "waits, GracefulStop", flags: rpc + lag},
-		"no kept connections":  {server: "lastcall, keeps no connection", flags: http1, says: says(`"paused": 0`)},
+		"no kept connections":  {server: "lastcall, keeps no connection", flags: http1, says: says(`"paused": 0`, untested)},
 		"exit 143":             {server: "lastcall, exit 143", flags: http1, says: says("as if the signal had killed it (exit status 143)")},
 		"signal raised again":  {server: "lastcall, raises the signal", flags: http1, says: says("as if the signal had killed it (signal: terminated)")},
 		"a status that is set": {server: "lastcall, only 401", flags: http1 + " --expect-status 401"},
@@ -122,7 +122,7 @@ func TestItEndsItsOwnDescendantsAndNoOthers(t *testing.T) {
 
 func TestTheReportStatesItsEvidence(t *testing.T) {
 	t.Parallel()
-	r := newScene(t).want(row{server: "lastcall, waits", flags: "--http WEB/slow?for=300ms" + http2 + rpc + "--ready WEB/readyz"})
+	r := newScene(t).want(row{server: "lastcall, waits", flags: "--http WEB/slow?for=300ms --http2 WEB/slow?for=300ms --ready WEB/readyz"})
 	if len(r.Stops) != 1 {
 		t.FailNow()
 	}

@@ -89,9 +89,8 @@ func (t *tally) census(now time.Time, roundTrip time.Duration) (c Census) {
 	return c
 }
 
-// hasEveryKind reports whether a signal now would meet each kind of client that the target can have.
-func (t *tally) hasEveryKind(now time.Time, roundTrip time.Duration) bool {
-	c := t.census(now, roundTrip)
+// hasEveryKind reports whether the census has each kind of client that the target can have.
+func (t *tally) hasEveryKind(c Census) bool {
 	if t.target.streams {
 		return c.Streaming == streamClients
 	}

@@ -23,6 +23,8 @@ type load struct {
 	relay relay
 	// sawClose is called when the server closes an idle connection or refuses a new one.
 	sawClose func()
+	// pausing tells that a client has begun a brief pause, which a poll on a busy machine would miss.
+	pausing chan struct{}
 
 	// Each context ends with those before it: requests, then connections being made, then new requests.
 	requests, dials, sending          context.Context
@@ -38,7 +40,7 @@ type load struct {
 
 // startLoad is given each target's first answer, to size its clients by.
 func startLoad(ctx context.Context, c Config, samples []sample, sawClose func()) *load {
-	l := &load{lag: c.Lag, relay: relay{roundTrip: c.RoundTrip}, sawClose: sawClose}
+	l := &load{lag: c.Lag, relay: relay{roundTrip: c.RoundTrip}, sawClose: sawClose, pausing: make(chan struct{}, 1)}
 	l.requests, l.endRequests = context.WithCancel(ctx)
 	l.dials, l.endDials = context.WithCancel(l.requests)
 	l.sending, l.endSending = context.WithCancel(l.dials)
@@ -79,13 +81,12 @@ func (l *load) add(t *tally, h habit, n int, gap time.Duration) {
 }
 
 // markSignalLocked records the moment of the signal, and what each client was doing then.
-func (l *load) markSignalLocked() time.Time {
-	now := time.Now()
+func (l *load) markSignalLocked(now time.Time) {
 	l.signalledAt.Store(&now)
 	for _, t := range l.tallies {
 		t.atSignal = t.census(now, l.relay.roundTrip)
+		t.hadEveryKind = t.hasEveryKind(t.atSignal)
 	}
-	return now
 }
 
 // abandon makes cause the reason for every loss from now on, since the check is about to kill the program.

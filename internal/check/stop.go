@@ -11,12 +11,17 @@ import (
 // shutdown's. It then sends the signal at a moment when every kind of client is there, or when patience runs out.
 func (t *trial) signalWhenWarm(ctx context.Context, l *load) error {
 	t.loadedSince = time.Now()
-	for sleep(ctx, mostPause/2) {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.pausing:
+		case <-time.After(mostPause):
+		}
 		if signalled, err := t.trySignal(l); signalled || err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
 }
 
 // trySignal holds the load's mutex, so that no failure falls between its look and the signal.
@@ -30,16 +35,28 @@ func (t *trial) trySignal(l *load) (signalled bool, err error) {
 	if t.warmSince.IsZero() {
 		t.warmSince = now
 	}
-	for _, tally := range l.tallies {
-		if !tally.hasEveryKind(now, t.RoundTrip) && now.Sub(t.warmSince) < patience+tally.quickest {
-			return false, nil
-		}
+	if !t.isGoodMoment(l.tallies, now) {
+		return false, nil
 	}
-	t.seen.signalledAt = l.markSignalLocked()
+	t.seen.signalledAt = now
+	l.markSignalLocked(now)
 	if err := t.process.cmd.Process.Signal(t.Signal); err != nil {
 		return false, halt{Inconclusive, "the signal could not be sent", err}
 	}
 	return true, nil
+}
+
+// isGoodMoment first wants every target to have every kind of client. As the wait grows, it settles for fewer targets.
+func (t *trial) isGoodMoment(tallies []*tally, now time.Time) bool {
+	complete, limit := 0, 2*patience
+	for _, tally := range tallies {
+		if tally.hasEveryKind(tally.census(now, t.RoundTrip)) {
+			complete++
+		}
+		limit = max(limit, patience+tally.quickest)
+	}
+	wanted := float64(len(tallies)) * (1 - float64(now.Sub(t.warmSince))/float64(limit))
+	return float64(complete) >= wanted
 }
 
 func (t *trial) isWarm(tallies []*tally, now time.Time) (bool, error) {

@@ -92,7 +92,12 @@ func (r *Report) noteGaps(stops []*observation) {
 	if !slices.ContainsFunc(r.Targets, func(t TargetReport) bool { return t.Streams == nil }) {
 		r.note("Only streams were tested. To test requests and kept connections too, add a target that answers and ends.")
 	} else if !slices.ContainsFunc(r.Stops, func(s Stop) bool { return s.Clients.Handlers > 0 }) {
-		r.note("No handler was running at the signal, so waiting for work was not tested. To test it, add a target that takes a second or more to answer.")
+		r.note("No slow handler was running at the signal, so waiting for work was not tested. To test it, add a target that takes a second or more to answer.")
+	}
+	for i, target := range r.Targets {
+		if !slices.ContainsFunc(stops, func(o *observation) bool { return o.tallies[i].hadEveryKind }) {
+			r.note(target.Label() + " never had every kind of client at once at the signal, since it or this machine was too busy. More --stops make up for that.")
+		}
 	}
 	tardy := 0
 	for _, o := range stops {

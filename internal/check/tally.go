@@ -17,11 +17,14 @@ import (
 
 // A server that closes a connection in good order had read its request. That was work in flight if the server
 // held it for heldLong. It may have been if the server had it at the signal and never answers faster than
-// slowHandler. Otherwise it was dropped as it arrived.
+// briefHandler. Otherwise it was dropped as it arrived.
 const (
-	heldLong    = 250 * time.Millisecond
-	slowHandler = 15 * time.Millisecond
+	heldLong     = 250 * time.Millisecond
+	briefHandler = 15 * time.Millisecond
 )
+
+// A target that never answers faster than slowHandler has a slow handler. A busy machine alone can explain less.
+const slowHandler = 100 * time.Millisecond
 
 // A tally is what became of one target's requests in one stop. The load's mutex guards it.
 type tally struct {
@@ -33,10 +36,12 @@ type tally struct {
 	before           int
 	shapes           map[shape]bool
 	quickest         time.Duration // This is the least time that the server took over a request.
+	slowest          time.Duration
 	keepsConnections bool
 	failure          error
 
 	atSignal, atAbandon Census
+	hadEveryKind        bool
 
 	Counts
 	streams      Streams
@@ -75,7 +80,7 @@ func (t *tally) settleDoubts() {
 }
 
 func newTally(target *Target, first sample) *tally {
-	t := &tally{target: target, shapes: make(map[shape]bool), harms: make(map[Cause]harm)}
+	t := &tally{target: target, quickest: first.took, shapes: make(map[shape]bool), harms: make(map[Cause]harm)}
 	if first.acknowledged != "" {
 		t.acknowledged = []string{first.acknowledged}
 	}
@@ -83,6 +88,9 @@ func newTally(target *Target, first sample) *tally {
 }
 
 func (t *tally) isSlow() bool { return t.quickest > slowHandler }
+
+// queueing is how long a busy server may leave a request unread, judging by how much its answers varied.
+func (t *tally) queueing() time.Duration { return 2 * max(t.slowest-t.quickest, 0) }
 
 func (t *tally) blame(cause Cause, err error) {
 	h := t.harms[cause]
@@ -160,9 +168,8 @@ func (v *visitor) recordBefore(x exchange) bool {
 		t.failure = cmp.Or(t.failure, x.err)
 		return false
 	}
-	if took := v.answeredOn.turnaround(); t.before == 0 || took < t.quickest {
-		t.quickest = took
-	}
+	took := v.answeredOn.turnaround()
+	t.quickest, t.slowest = min(t.quickest, took), max(t.slowest, took)
 	t.before++
 	t.shapes[shapeOf(x.response)] = true
 	t.keepsConnections = t.keepsConnections || v.answeredOn.isOpen()
@@ -216,7 +223,7 @@ func (v *visitor) recordLoss(x exchange, signalled time.Time) {
 			t.tardy++
 			return
 		}
-		if l.wasRead(x) && l.arrivalOf(x).Before(signalled) && t.isSlow() {
+		if l.wasRead(x) && l.arrivalOf(x).Before(signalled) && t.quickest > briefHandler {
 			t.Lost++
 			t.doubts = append(t.doubts, doubt{ended, cause, x.err})
 			return
@@ -254,7 +261,7 @@ func (v *visitor) causeOf(x exchange) Cause {
 		return OneGoAway
 	case errors.Is(x.err, client.ErrCut):
 		return WorkCut
-	case l.wasRead(x) && ended.Sub(l.arrivalOf(x)) > heldLong:
+	case l.wasRead(x) && ended.Sub(l.arrivalOf(x)) > heldLong+v.tally.queueing():
 		return WorkCut
 	case l == v.answeredOn:
 		return KeptClosed

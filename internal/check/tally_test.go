@@ -19,6 +19,7 @@ func TestACrossedCloseIsALossOnlyAfterABriefPause(t *testing.T) {
 		v.signalledAt.Store(&answered)
 		v.record(exchange{sent: closed, err: io.EOF})
 
+		v.tally.hadEveryKind = true
 		r := &Report{Stops: []Stop{{Clients: Census{Handlers: 1}}}, Targets: []TargetReport{{}}}
 		r.noteGaps([]*observation{{tallies: []*tally{v.tally}}})
 		if v.tally.harms[KeptClosed].requests != wantLost || len(r.Notes) != 1-wantLost {

@@ -153,6 +153,10 @@ func (v *visitor) pauseBriefly() {
 		sleep(ctx, leastPause)
 		return
 	}
+	select {
+	case v.pausing <- struct{}{}:
+	default:
+	}
 	for began := time.Now(); ; {
 		select {
 		case <-ctx.Done():
