@@ -16,8 +16,8 @@ import (
 )
 
 // A server that closes a connection in good order had read its request. That was work in flight if the server
-// held it for heldLong. It may have been if the server had it at the signal and never answers faster than
-// briefHandler. Otherwise it was dropped as it arrived.
+// held it for heldLong, beside any queueing, and for half of its handler's time. With less it is in doubt, if
+// the handler never takes less than briefHandler. Otherwise it was dropped as it arrived.
 const (
 	heldLong     = 250 * time.Millisecond
 	briefHandler = 15 * time.Millisecond
@@ -223,7 +223,8 @@ func (v *visitor) recordLoss(x exchange, signalled time.Time) {
 			t.tardy++
 			return
 		}
-		if l.wasRead(x) && l.arrivalOf(x).Before(signalled) && t.quickest > briefHandler {
+		mayHaveBegun := l.arrivalOf(x).Before(signalled) || ended.Sub(l.arrivalOf(x)) > heldLong
+		if l.wasRead(x) && mayHaveBegun && t.quickest > briefHandler {
 			t.Lost++
 			t.doubts = append(t.doubts, doubt{ended, cause, x.err})
 			return
@@ -261,7 +262,7 @@ func (v *visitor) causeOf(x exchange) Cause {
 		return OneGoAway
 	case errors.Is(x.err, client.ErrCut):
 		return WorkCut
-	case l.wasRead(x) && ended.Sub(l.arrivalOf(x)) > heldLong+v.tally.queueing():
+	case l.wasRead(x) && ended.Sub(l.arrivalOf(x)) > max(heldLong+v.tally.queueing(), v.tally.quickest/2):
 		return WorkCut
 	case l == v.answeredOn:
 		return KeptClosed
