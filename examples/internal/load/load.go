@@ -17,8 +17,6 @@ import (
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
-const stops = 5
-
 // A Protocol makes a client on conn. Its requests are never repeated, so that no loss is hidden.
 type Protocol func(conn net.Conn) (_ Ask, hangUp func() error)
 
@@ -46,6 +44,10 @@ var habits = []habit{
 // each request is answered or refused, and each run has neither a failure nor a warning.
 func Stop(t *testing.T, newApp func() *lifecycle.App, server string, protocols ...Protocol) {
 	t.Helper()
+	stops := 5
+	if testing.Short() {
+		stops = 1
+	}
 	for range stops {
 		stopOnce(t, lifecycletest.Start(t, newApp()), server, protocols)
 	}
