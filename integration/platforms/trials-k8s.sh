@@ -57,6 +57,13 @@ stops() {
 }
 clean_exits() { expect "exit codes $CODES, want all 0" test -z "${CODES//0/}"; }
 stopped_in() { expect "stops took $SHORTEST to $LONGEST s, want $1 to $2" test "$SHORTEST" -ge "$1" -a "$LONGEST" -le "$2"; }
+# left_early goes by the pods' own clocks, since an emulated kubelet adds seconds to a stop.
+left_early() {
+	expect "each stop was shorter than the longest delay" awk '
+		match($0, /max_delay=[0-9.]+/) { longest = substr($0, RSTART + 10) + 0 }
+		match($0, /stopped took=[0-9.]+s/) { stops++; late += substr($0, RSTART + 13) + 0 >= longest }
+		END { exit late || !stops }' "$WORK/results/k8s-$name.pods"
+}
 no_warning() { expect "no warning ${1:+with $1 }in the pods' logs" test "$(grep -c "WARN.*${1:-}" "$WORK/results/k8s-$name.pods")" = 0; }
 lossless() { none_lost; clean_exits; }
 measured() { expect "for comparison only: lost $LOST of $SENT" test "$SENT" -gt "$LOST"; }
@@ -102,7 +109,7 @@ bare_hook_lag() { CONTAINER='"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}
 
 # Busy HTTP/2 and gRPC clients stay for the longest delay, unless their connections retire.
 busy() { deploy service; roll $ALL 'lossless; no_warning'; }
-aged() { deploy service MAX_CONNECTION_AGE=2s; roll $ALL 'lossless; no_warning; stopped_in 5 13'; }
+aged() { deploy service MAX_CONNECTION_AGE=2s; roll $ALL 'lossless; no_warning; left_early'; }
 
 # The kubelet's probes must not prolong the delay, even on the ports that carry traffic.
 idle() {
