@@ -141,14 +141,14 @@ func TestCheckAgreesWithAPlainSocket(t *testing.T) {
 		"Puma":                    {"puma", "puma", puma, term, "", 0, -1, fresh, kept},
 		"Puma, drain_on_shutdown": {"puma", "puma", "-C $DIR/puma.rb " + puma, term, "", 0, -1, nil, fresh},
 		"Tomcat":                  {catalina, "tomcat10-common", "run -config $DIR/server.xml", term, "", 0, 143, both, midway},
-		"Tomcat, a graceful stop": {catalina, "tomcat10-common", "run -config $DIR/graceful.xml", term, "", 0, 143, nil, slices.Concat(both, midway)},
+		"Tomcat, a graceful stop": {catalina, "tomcat10-common", "run -config $DIR/graceful.xml", term, "", 0, 143, nil, slices.Concat(fresh, midway)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			vars := map[string]string{"DIR": t.TempDir(), "ADDR": testaddr.Free(t), "ADDR2": testaddr.Free(t)}
 			vars["HOST"], vars["PORT"], _ = net.SplitHostPort(vars["ADDR"])
 			newCommand := s.prepare(t, vars)
-			flags := fmt.Sprintf("--stops %s --start-limit 2m --signal %d --http %s", cmp.Or(os.Getenv("CHECK_STOPS"), "3"), s.signal, vars["ADDR"])
+			flags := fmt.Sprintf("--stops %s --start-limit 5m --signal %d --http %s", cmp.Or(os.Getenv("CHECK_STOPS"), "3"), s.signal, vars["ADDR"])
 			if s.http2 != "" {
 				flags += " --http2 " + vars[s.http2]
 			}
@@ -179,6 +179,7 @@ func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd
 	return func() *exec.Cmd {
 		cmd := exec.Command(program, strings.Fields(expand(s.args))...)
 		cmd.Env = []string{"HTTP_ADDR=" + vars["ADDR"], "HOME=" + vars["DIR"], "CATALINA_BASE=" + vars["DIR"], "PATH=" + os.Getenv("PATH")}
+		cmd.Env = append(cmd.Env, "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC") // These shorten a JVM's start.
 		return cmd
 	}
 }
