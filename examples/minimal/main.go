@@ -2,7 +2,6 @@
 package main
 
 import (
-	"context"
 	"database/sql"
 	"fmt"
 	"log"
@@ -31,7 +30,7 @@ func newApp(db *sql.DB, web *http.Server, rpc *grpc.Server) *lifecycle.App {
 	lifecycle.Add(app, "web", httpserver.New(web))
 	lifecycle.Add(app, "grpc", grpcserver.New(rpc, grpcserver.Address("127.0.0.1:9090")))
 	lifecycle.Add(app, "admin", httpserver.New(&http.Server{Addr: "127.0.0.1:8081", Handler: health.Probes(app)}))
-	app.OnClose("db", func(context.Context) error { return db.Close() })
+	lifecycle.Defer(app, "db", db.Close)
 	return app
 }
 

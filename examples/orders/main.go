@@ -42,7 +42,7 @@ func main() {
 }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.TerminationLog(os.Getenv("TERMINATION_LOG")))
+	app := lifecycle.New(lifecycle.TerminationLog(os.Getenv("TERMINATION_LOG")))
 	metrics := newRegistry()
 	otel := autoconfig.Attach(app, "orders", autoconfig.Prometheus(metrics))
 	db := lifecycle.Open(app, "db", openStore, closeStore, lifecycle.Retry())
