@@ -15,6 +15,7 @@ import (
 
 	"github.com/lastcall/lastcall/health"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -94,7 +95,7 @@ func TestSnapshot(t *testing.T) {
 func TestLivenessCheck(t *testing.T) {
 	app, _, _ := newApp()
 	app.Check("loop", func(context.Context) error { return errors.New("wedged") }, lifecycle.Liveness())
-	must(t, app.Start(t.Context()))
+	testkit.Must(t, app.Start(t.Context()))
 	await(t, app, func(now lifecycle.Snapshot) bool { return !now.Live })
 	if w := ask(health.Probes(app), "GET", "/livez"); w.Code != 503 || strings.Contains(w.Body.String(), "wedged") {
 		t.Errorf("%d %q", w.Code, w.Body)
@@ -127,8 +128,8 @@ func TestOwnHandlersAreNoTraffic(t *testing.T) {
 	h := lifecycletest.Start(t, app)
 	h.HoldAt(lifecycle.PhasePreStop)
 	resp, err := http.Get("http://" + h.Addr("web") + "/unusual")
-	must(t, err)
-	must(t, resp.Body.Close())
+	testkit.Must(t, err)
+	testkit.Must(t, resp.Body.Close())
 	if last := h.Stop().LastRequest; !last.IsZero() {
 		t.Errorf("the probe counted as a request, at %v", last)
 	}
@@ -144,13 +145,6 @@ func await(t *testing.T, app *lifecycle.App, reached func(lifecycle.Snapshot) bo
 		}
 	}
 	t.Fatalf("the app stayed at %+v", app.Snapshot())
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // A freeLease is won at once, and never lost.

@@ -64,7 +64,7 @@ func TestTunnelsAndUpgradesDoNotSayClose(t *testing.T) {
 		if resp := c.header(); resp.Close {
 			t.Errorf("%s says close", resp.Status)
 		}
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 	}
 }
 
@@ -123,7 +123,7 @@ func TestErrorThatRefusesNoUploadKeepsTheConnection(t *testing.T) {
 	c.send(post("/whole") + post("/missing"))
 	c.want("", false)
 	c.want("404 page not found\n", false)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 func TestClientThatAlwaysPipelinesIsSentAway(t *testing.T) {
@@ -159,7 +159,7 @@ func TestBytesBehindAHijackAreNoLostRequest(t *testing.T) {
 	c := s.dial().send("POST / HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n")
 	time.Sleep(100 * time.Millisecond) // The response must say "close" before the other bytes come.
 	_, _ = io.Copy(io.Discard, c.send("0\r\n\r\nanother protocol").r)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	if report := s.wantClean(); report.Lost > 0 {
 		t.Errorf("%v", report)
 	}
@@ -173,7 +173,7 @@ func TestClosedConnectionIsNotKeptUntilItsAge(t *testing.T) {
 	}}, httpserver.MaxConnectionAge(time.Hour)))
 	c := s.dial().send(get)
 	c.want("hello", false)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	s.wantQuiet()
 	socket := <-accepted
 	testkit.Eventually(t, "the connection to be collected", func() bool {
@@ -187,13 +187,13 @@ func TestClientThatHasLeftIsNotWaitedFor(t *testing.T) {
 	t.Parallel()
 	closed := make(chan struct{}, 2)
 	s := servingHTTP2(t, "cleartext")(&http.Server{Handler: hello, ConnState: onClosed(closed)}, lifecycle.GracePeriod(time.Minute))
-	must(t, s.dialHTTP2().Close())
+	testkit.Must(t, s.dialHTTP2().Close())
 	<-closed
 	mute := s.dialHTTP2()
 	s.beginDrain()
 	mute.firstStep()
 	mute.wantGoAway(1)
-	must(t, mute.Close())
+	testkit.Must(t, mute.Close())
 	if report := s.Stop(); !strings.Contains(report.String(), "may lose a later request: 1") {
 		t.Errorf("%v", report)
 	}
@@ -205,7 +205,7 @@ func TestAnswerThatWasNotAskedForEndsNothing(t *testing.T) {
 	c := s.dialHTTP2().send("\x00\x00\x08\x06\x01\x00\x00\x00\x00" + "lastcall")
 	time.Sleep(300 * time.Millisecond)
 	c.send(getOn(3)).nextFrame(frameData)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 func TestOldConnectionIsNotToldAgainAtTheDrain(t *testing.T) {
@@ -215,7 +215,7 @@ func TestOldConnectionIsNotToldAgainAtTheDrain(t *testing.T) {
 	answer := c.firstStep()
 	s.beginDrain()
 	c.send(answer).wantGoAway(1)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	s.wantQuiet()
 }
 
@@ -225,7 +225,7 @@ func TestRequestBehindTheAnswerDoesNotStopTheRetirement(t *testing.T) {
 	s := servingHTTP2(t, "cleartext", httpserver.MaxConnectionAge(shortAge))(&http.Server{Handler: hello, ReadTimeout: time.Hour})
 	c := s.dial().send(greeting + getOn(1))
 	c.send(c.firstStep() + getOn(3)).framesUntil(frameGoAway)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 func TestStreamsAfterAProtocolErrorAreNoLoss(t *testing.T) {
@@ -258,7 +258,7 @@ func TestClientWithAStreamOpenHasAsLongAsItNeedsToAnswer(t *testing.T) {
 	c.send(getOn(3)).nextFrame(frameData)
 	close(release)
 	c.send(answer).wantGoAway(3)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	busy.wantQuiet()
 }
 
@@ -279,16 +279,16 @@ func TestTunnelThatCarriesHTTP2IsRetiredByAge(t *testing.T) {
 	t.Parallel()
 	near, far := net.Pipe()
 	defer far.Close()
-	must(t, far.SetDeadline(time.Now().Add(30*time.Second)))
+	testkit.Must(t, far.SetDeadline(time.Now().Add(30*time.Second)))
 	s := start(t, httpserver.New(&http.Server{Handler: tunnelToH2C(near)}, httpserver.MaxConnectionAge(shortAge)))
 	c := s.dial().send(upgradeToH2C)
 	c.header()
 	c.send(greeting).send(c.firstStep())
 	backend := &client{far, t, bufio.NewReader(far)}
 	_, err := backend.r.Discard(len(greeting))
-	must(t, err)
+	testkit.Must(t, err)
 	backend.nextFrame(frameGoAway)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 func TestUpgradeWithBytesReadAheadIsNotFollowed(t *testing.T) {
@@ -298,7 +298,7 @@ func TestUpgradeWithBytesReadAheadIsNotFollowed(t *testing.T) {
 	c.header()
 	c.nextFrame(frameSettings)
 	time.Sleep(100 * time.Millisecond)
-	must(t, c.Conn.(*net.TCPConn).CloseWrite())
+	testkit.Must(t, c.Conn.(*net.TCPConn).CloseWrite())
 	if rest, _ := io.ReadAll(c.r); len(rest) > 0 {
 		t.Errorf("the frames %q were added", rest)
 	}
@@ -311,7 +311,7 @@ func TestHTTP2OverTLSOutlastsTheLimitForItsPreface(t *testing.T) {
 	c := s.dialHTTP2()
 	time.Sleep(10500 * time.Millisecond)
 	c.send(getOn(3)).nextFrame(frameData)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 }
 
 // A lateCut leaves a handler that was cut the time to close its own connection.

@@ -24,6 +24,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const (
@@ -55,10 +56,10 @@ func newPair(t *testing.T, env ...string) *pair {
 // config fills in a file from testdata, takes out any text given, and returns the path of the result.
 func (p *pair) config(name, without string) string {
 	template, err := os.ReadFile(filepath.Join("testdata", name))
-	must(p.t, err)
+	testkit.Must(p.t, err)
 	text := os.Expand(strings.ReplaceAll(string(template), without, ""), func(v string) string { return p.vars[v] })
 	path := filepath.Join(p.t.TempDir(), name)
-	must(p.t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Must(p.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -66,7 +67,7 @@ func (p *pair) config(name, without string) string {
 // function that reports whether it is using both instances.
 func (p *pair) startHAProxy(inter time.Duration, fall int) (bothInUse func() bool) {
 	p.vars["INTER"], p.vars["FALL"] = fmt.Sprint(inter.Milliseconds()), fmt.Sprint(fall)
-	launch(p.t, exec.Command(need(p.t, "haproxy", "haproxy"), "-db", "-f", p.config("haproxy.cfg", "")))
+	launch(p.t, exec.Command(testkit.Need(p.t, "haproxy", "haproxy"), "-db", "-f", p.config("haproxy.cfg", "")))
 	up := regexp.MustCompile(`(?m)^(http|grpc|tcp),[ab],.*,UP,`)
 	bothInUse = func() bool {
 		resp, err := http.Get("http://" + p.vars["FRONT_STATS"] + "/;csv")
@@ -77,22 +78,22 @@ func (p *pair) startHAProxy(inter time.Duration, fall int) (bothInUse func() boo
 		stats, _ := io.ReadAll(resp.Body)
 		return len(up.FindAll(stats, -1)) == 6
 	}
-	eventually(p.t, "HAProxy", bothInUse)
+	testkit.Eventually(p.t, "HAProxy", bothInUse)
 	return bothInUse
 }
 
 // startNginx starts one, with the given text taken out of its configuration.
 func (p *pair) startNginx(without string) {
 	config := p.config("nginx.conf", without)
-	launch(p.t, exec.Command(need(p.t, "nginx", "nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
-	eventually(p.t, "nginx", func() bool { return statusOf(p.vars["FRONT_HTTP"]+"/work") == http.StatusOK })
+	launch(p.t, exec.Command(testkit.Need(p.t, "nginx", "nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
+	testkit.Eventually(p.t, "nginx", func() bool { return statusOf(p.vars["FRONT_HTTP"]+"/work") == http.StatusOK })
 }
 
 // roll restarts the instances in turn, and returns the processes that it stopped. Before each
 // stop it waits until the balancer is using both.
-func (p *pair) roll(stops int, bothInUse func() bool, loads ...*rig.Load) (stopped []*process) {
+func (p *pair) roll(stops int, bothInUse func() bool, loads ...*testkit.Load) (stopped []*process) {
 	for i := range stops {
-		eventually(p.t, "both instances to be in use", bothInUse)
+		testkit.Eventually(p.t, "both instances to be in use", bothInUse)
 		awaitServed(p.t, 100, loads...)
 		s := p.instances[i%2]
 		s.stop(0)
@@ -108,9 +109,11 @@ func (p *pair) rollBehindProxy(stops int, bothInUse func() bool) []*process {
 	t := p.t
 	cc := rig.Connect(t.Context(), p.vars["FRONT_GRPC"])
 	defer cc.Close()
-	web := rig.Begin(8, func(int) rig.Client { return rig.HTTP1(t.Context(), p.vars["FRONT_HTTP"], rig.Target("/work?ms=3")) })
+	web := testkit.Begin(8, func(int) testkit.Client {
+		return rig.HTTP1(t.Context(), p.vars["FRONT_HTTP"], rig.Target("/work?ms=3"))
+	})
 	defer wantNoFailure(t, "HTTP/1.1", web)
-	rpc := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
+	rpc := testkit.Begin(8, func(int) testkit.Client { return rig.GRPC(cc, 3) })
 	defer wantNoFailure(t, "gRPC", rpc)
 	return p.roll(stops, bothInUse, web, rpc)
 }
@@ -122,14 +125,14 @@ func TestRollingRestartBehindHAProxy(t *testing.T) {
 
 // stopTimes returns how long a process's run took, and how far into it the last request came.
 func stopTimes(t *testing.T, p *process) (took, lastRequest time.Duration) {
-	logged := regexp.MustCompile(`stopped.* took=(\S+).* last_request=(\S+)`).FindStringSubmatch(p.printed())
+	logged := regexp.MustCompile(`stopped.* took=(\S+).* last_request=(\S+)`).FindStringSubmatch(p.Output())
 	if logged == nil {
 		t.Fatal("the times of the stop were not logged")
 	}
 	took, err := time.ParseDuration(logged[1])
-	must(t, err)
+	testkit.Must(t, err)
 	lastRequest, err = time.ParseDuration(logged[2])
-	must(t, err)
+	testkit.Must(t, err)
 	return took, lastRequest
 }
 
@@ -208,7 +211,7 @@ func TestRollingRestartWithClientSideHealthChecking(t *testing.T) {
 			Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second}, MinConnectTimeout: 5 * time.Second,
 		}))
 	defer cc.Close()
-	load := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
+	load := testkit.Begin(8, func(int) testkit.Client { return rig.GRPC(cc, 3) })
 	defer wantNoFailure(t, "gRPC", load)
 	p.roll(restarts, func() bool {
 		reached := make(map[string]bool)
@@ -228,11 +231,11 @@ func TestGRPCBehindOneAddress(t *testing.T) {
 		bothInUse := p.startHAProxy(50*time.Millisecond, 1)
 		cc := rig.Connect(t.Context(), p.vars["FRONT_TCP"])
 		defer cc.Close()
-		load := rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 3) })
+		load := testkit.Begin(8, func(int) testkit.Client { return rig.GRPC(cc, 3) })
 		defer wantNoFailure(t, "gRPC", load)
 		// Each stop sends the client to the instance that is stopped next.
 		for _, stopped := range p.roll(6, bothInUse, load)[1:] {
-			stopped.wantText("last_request=")
+			stopped.WantText("last_request=")
 		}
 	})
 	t.Run("health checking fails", func(t *testing.T) {
@@ -241,30 +244,30 @@ func TestGRPCBehindOneAddress(t *testing.T) {
 		cc := rig.Connect(t.Context(), p.vars["FRONT_TCP"], grpc.WithDefaultServiceConfig(healthChecking))
 		defer cc.Close()
 		call := rig.GRPC(cc, 0)
-		must(t, call())
+		testkit.Must(t, call())
 		for _, s := range p.instances {
 			if statusOf(s.public+"/used?times=1") == http.StatusOK { // The other stays ready.
-				s.signal(syscall.SIGTERM)
+				s.Signal(syscall.SIGTERM)
 			}
 		}
-		eventually(t, "calls to fail", func() bool { err := call(); return err != nil && strings.Contains(err.Error(), "NOT_SERVING") })
+		testkit.Eventually(t, "calls to fail", func() bool { err := call(); return err != nil && strings.Contains(err.Error(), "NOT_SERVING") })
 	})
 }
 
 // h2load does not retry, and counts a request that a GOAWAY refused as failed. So the
 // check is that it got an answer to every request that the server began.
 func TestH2load(t *testing.T) {
-	h2load := need(t, "h2load", "nghttp2-client")
+	h2load := testkit.Need(t, "h2load", "nghttp2-client")
 	for range 5 {
 		s := newService(t, fixture).start()
 		load := launch(t, exec.Command(h2load, "-n", "200000", "-c", "4", "-m", "8", "http://"+s.public+"/work?ms=3"))
-		eventually(t, "the load", func() bool { return statusOf(s.public+"/used?times=200") == http.StatusOK })
+		testkit.Eventually(t, "the load", func() bool { return statusOf(s.public+"/used?times=200") == http.StatusOK })
 		s.stop(0)
 		load.wantExit(0)
-		answered := regexp.MustCompile(`status codes: (\d+) 2xx, 0 3xx, 0 4xx, 0 5xx`).FindStringSubmatch(load.printed())
+		answered := regexp.MustCompile(`status codes: (\d+) 2xx, 0 3xx, 0 4xx, 0 5xx`).FindStringSubmatch(load.Output())
 		if answered == nil {
 			t.Fatal("h2load got answers other than 2xx")
 		}
-		s.wantText("POOL_CLOSED after " + answered[1] + " uses")
+		s.WantText("POOL_CLOSED after " + answered[1] + " uses")
 	}
 }

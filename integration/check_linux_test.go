@@ -23,6 +23,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/check"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // runCheck checks the program that cmd would run. CHECK_RUNS repeats it, for the figures in the manual.
@@ -31,7 +32,7 @@ func runCheck(t *testing.T, cmd *exec.Cmd, flags string, judge func(r check.Repo
 		t.Skip("a check takes seconds")
 	}
 	runs, err := strconv.Atoi(cmp.Or(os.Getenv("CHECK_RUNS"), "1"))
-	must(t, err)
+	testkit.Must(t, err)
 	for range runs {
 		run := exec.Command(binary(checker), slices.Concat(strings.Fields("check --json "+flags), more, []string{"--"}, cmd.Args)...)
 		run.Env = cmd.Env
@@ -77,7 +78,7 @@ func TestCheckPassesTheFixture(t *testing.T) {
 
 func TestCheckVerifiesTheOrders(t *testing.T) {
 	requests, err := os.ReadFile(filepath.Join(orders, "orders.http"))
-	must(t, err)
+	testkit.Must(t, err)
 	for name, want := range map[string][]check.Cause{"kept": nil, "scratch": {check.WorkLost}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -88,7 +89,7 @@ func TestCheckVerifiesTheOrders(t *testing.T) {
 				cmd.Env = append(cmd.Env, "DATABASE_FILE="+filepath.Join(dir, "orders.db"))
 			}
 			file := filepath.Join(dir, "orders.http")
-			must(t, os.WriteFile(file, []byte(strings.NewReplacer("127.0.0.1:8080", s.public, "127.0.0.1:9090", s.grpc).Replace(string(requests))), 0o600))
+			testkit.Must(t, os.WriteFile(file, []byte(strings.NewReplacer("127.0.0.1:8080", s.public, "127.0.0.1:9090", s.grpc).Replace(string(requests))), 0o600))
 			runCheck(t, cmd, "--stops 1 --requests "+file, func(r check.Report, causes []check.Cause) {
 				if !slices.Equal(causes, want) || r.Problem != "" || r.Stops[0].Verified == 0 {
 					t.Errorf("found %v, want %v", causes, want)
@@ -166,15 +167,15 @@ func TestCheckAgreesWithAPlainSocket(t *testing.T) {
 func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd {
 	expand := func(text string) string { return os.Expand(text, func(name string) string { return vars[name] }) }
 	files, err := filepath.Glob("testdata/check/*")
-	must(t, err)
+	testkit.Must(t, err)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(vars["DIR"], filepath.Base(file)), []byte(expand(string(text))), 0o600))
+		testkit.Must(t, err)
+		testkit.Must(t, os.WriteFile(filepath.Join(vars["DIR"], filepath.Base(file)), []byte(expand(string(text))), 0o600))
 	}
 	program := binary(s.program)
 	if s.debianPackage != "" {
-		program = need(t, s.program, s.debianPackage)
+		program = testkit.Need(t, s.program, s.debianPackage)
 	}
 	return func() *exec.Cmd {
 		cmd := exec.Command(program, strings.Fields(expand(s.args))...)
@@ -187,12 +188,12 @@ func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd
 // witness confirms the verdict with none of the checker's code. It holds a used connection and two new ones
 // through a stop, and sees whether requests that come a little late are answered.
 func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
-	eventually(t, "an answer", func() bool { return statusOf(vars["ADDR"]) == http.StatusOK })
+	testkit.Eventually(t, "an answer", func() bool { return statusOf(vars["ADDR"]) == http.StatusOK })
 	dial := func(addr string) net.Conn {
 		c, err := net.Dial("tcp", addr)
-		must(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { _ = c.Close() })
-		must(t, c.SetDeadline(time.Now().Add(patience)))
+		testkit.Must(t, c.SetDeadline(time.Now().Add(testkit.Patience)))
 		return c
 	}
 	ask := func(c net.Conn) (keepsAlive bool, err error) {
@@ -206,7 +207,7 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 	}
 	kept := dial(vars["ADDR"])
 	keepsAlive, err := ask(kept)
-	must(t, err)
+	testkit.Must(t, err)
 	// A server with one worker takes the first of these, and leaves the second in the queue.
 	first, second := dial(vars["ADDR"]), dial(vars["ADDR"])
 	var frames *http2.Framer
@@ -214,14 +215,14 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 		c := dial(vars[s.http2])
 		frames = http2.NewFramer(c, c)
 		_, _ = io.WriteString(c, http2.ClientPreface)
-		must(t, frames.WriteSettings())
+		testkit.Must(t, frames.WriteSettings())
 		_, err := frames.ReadFrame()
-		must(t, err)
+		testkit.Must(t, err)
 	}
 
-	p.signal(s.signal)
+	p.Signal(s.signal)
 	select {
-	case <-p.exited:
+	case <-p.Exited:
 	case <-time.After(2 * time.Second): // A program that is still there is waiting for this client.
 	}
 	loses := func(c net.Conn) bool {
@@ -254,7 +255,7 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 
 func TestDockerfilesHealthCheck(t *testing.T) {
 	var args []string
-	must(t, json.Unmarshal([]byte(regexp.MustCompile(`(?m)^HEALTHCHECK .*CMD (.*)$`).FindStringSubmatch(readExample(t, "Dockerfile"))[1]), &args))
+	testkit.Must(t, json.Unmarshal([]byte(regexp.MustCompile(`(?m)^HEALTHCHECK .*CMD (.*)$`).FindStringSubmatch(readExample(t, "Dockerfile"))[1]), &args))
 	s := newService(t, orders)
 	probe := func() int {
 		cmd := exec.Command(binary(args[0]), args[1], strings.Replace(args[2], "127.0.0.1:8081", s.admin, 1))

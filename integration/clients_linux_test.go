@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A script is a client from testdata, which prints a line for each request.
@@ -25,20 +26,20 @@ func (s *site) runScript(cmd *exec.Cmd) script {
 
 func (c script) awaitLines(line string, n int) {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprintf("%q %d times", line, n), func() bool { return strings.Count(c.printed(), line+"\n") >= n })
+	testkit.Eventually(c.t, fmt.Sprintf("%q %d times", line, n), func() bool { return strings.Count(c.Output(), line+"\n") >= n })
 }
 
 // tally waits for the script to end.
-func (c script) tally() *rig.Tally {
+func (c script) tally() *testkit.Tally {
 	c.t.Helper()
 	c.wantExit(0)
-	tally := new(rig.Tally)
-	for line := range strings.Lines(c.printed()) {
+	tally := new(testkit.Tally)
+	for line := range strings.Lines(c.Output()) {
 		switch line = strings.TrimSpace(line); {
 		case line == "served":
 			tally.Record(nil)
 		case line == "refused":
-			tally.Record(rig.ErrRefused)
+			tally.Record(testkit.ErrRefused)
 		case strings.HasPrefix(line, "lost: "):
 			tally.Record(errors.New(line))
 		}
@@ -53,7 +54,7 @@ func (s *site) runNode(d door, ms int) script {
 	if d.protocol == rig.ProtocolGRPC {
 		protocol = "grpc"
 	}
-	return s.runScript(exec.Command(need(s.t, "node", "nodejs"),
+	return s.runScript(exec.Command(testkit.Need(s.t, "node", "nodejs"),
 		"testdata/http2_client.js", d.url(""), protocol, fmt.Sprint(scriptClients), fmt.Sprint(ms)))
 }
 
@@ -73,11 +74,11 @@ func TestClientsOnNode(t *testing.T) {
 		s := openLocalSite(t)
 		node := s.runNode(d, 5)
 		node.awaitLines("served", 3*scriptClients)
-		node.signal(syscall.SIGUSR2) // It sends itself SIGSTOP.
+		node.Signal(syscall.SIGUSR2) // It sends itself SIGSTOP.
 		node.awaitLines("stopping", 1)
-		s.signal(syscall.SIGTERM)
+		s.Signal(syscall.SIGTERM)
 		time.Sleep(500 * time.Millisecond)
-		node.signal(syscall.SIGCONT)
+		node.Signal(syscall.SIGCONT)
 		s.wantExit(0)
 		s.wantNoLoss(node.tally())
 	})
@@ -99,7 +100,7 @@ func TestClientsOnPython(t *testing.T) {
 	t.Parallel()
 	const python = "/usr/bin/python3" // Another one in PATH would not see Debian's modules.
 	if err := exec.Command(python, "-c", "import grpc").Run(); err != nil {
-		unavailable(t, "grpcio is missing: install the Debian package python3-grpcio")
+		testkit.Unavailable(t, "grpcio is missing: install the Debian package python3-grpcio")
 	}
 	begin := func(s *site) script {
 		client := s.runScript(exec.Command(python, "testdata/grpc_client.py", doorGRPC.addr(), fmt.Sprint(scriptClients)))
@@ -117,10 +118,10 @@ func TestClientsOnPython(t *testing.T) {
 	cases.run("paused", func(t *testing.T) {
 		s := openLocalSite(t)
 		client := begin(s)
-		client.signal(syscall.SIGSTOP)
-		s.signal(syscall.SIGTERM)
+		client.Signal(syscall.SIGSTOP)
+		s.Signal(syscall.SIGTERM)
 		time.Sleep(600 * time.Millisecond)
-		client.signal(syscall.SIGCONT)
+		client.Signal(syscall.SIGCONT)
 		s.wantExit(0)
 		s.wantNoLoss(client.tally())
 	})
@@ -129,17 +130,17 @@ func TestClientsOnPython(t *testing.T) {
 // Java 17 fails every request in flight at a GOAWAY, so none may come in the delay.
 func TestClientsOnJava(t *testing.T) {
 	t.Parallel()
-	need(t, "javac", "default-jdk-headless") // Running a source file takes the compiler.
-	cmd := exec.Command(need(t, "java", "default-jdk-headless"), "-XX:TieredStopAtLevel=1",
+	testkit.Need(t, "javac", "default-jdk-headless") // Running a source file takes the compiler.
+	cmd := exec.Command(testkit.Need(t, "java", "default-jdk-headless"), "-XX:TieredStopAtLevel=1",
 		"testdata/Http2Client.java", doorHTTP2TLS.url(""), fmt.Sprint(scriptClients))
 	input, err := cmd.StdinPipe()
-	must(t, err)
+	testkit.Must(t, err)
 	s := openSite(t, lab.Path{RoundTrip: 20 * time.Millisecond}, "PRE_STOP_DELAY=10m")
 	java := s.runScript(cmd)
 	java.awaitLines("served", 1)
-	s.signal(syscall.SIGTERM)
+	s.Signal(syscall.SIGTERM)
 	s.awaitReadiness(http.StatusServiceUnavailable)
-	must(t, input.Close())
+	testkit.Must(t, input.Close())
 	tally := java.tally()
 	if s.wantNoLoss(tally); tally.Served.Load() != 1+scriptClients {
 		t.Errorf("want all %d served", 1+scriptClients)

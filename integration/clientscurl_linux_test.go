@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func (s *site) runCurl(d door, args ...string) script {
@@ -21,7 +22,7 @@ func (s *site) runCurl(d door, args ...string) script {
 		version = "--http2"
 	}
 	args = append([]string{"--disable", "--silent", "--show-error", "--insecure", "--no-buffer", version}, args...)
-	return s.runScript(exec.Command(need(s.t, "curl", "curl"), args...))
+	return s.runScript(exec.Command(testkit.Need(s.t, "curl", "curl"), args...))
 }
 
 func TestClientsOnCurl(t *testing.T) {
@@ -37,7 +38,7 @@ func TestClientsOnCurl(t *testing.T) {
 			time.Sleep(80 * time.Millisecond) // To spread them over their period.
 		}
 		for _, curl := range pollers {
-			eventually(t, "two answers", func() bool { return len(curlAnswer.FindAllString(curl.printed(), 2)) == 2 })
+			testkit.Eventually(t, "two answers", func() bool { return len(curlAnswer.FindAllString(curl.Output(), 2)) == 2 })
 		}
 		s.stop(0)
 		for _, curl := range pollers {
@@ -52,12 +53,12 @@ func TestClientsOnCurl(t *testing.T) {
 		curl := s.runCurl(doorHTTP2TLS, "--include", "--rate", "5/s", "--write-out", " after %{num_connects} connects\n",
 			doorHTTP2TLS.url("/hints?n=[1-300]"))
 		curl.awaitLines(" connects", 1)
-		s.signal(syscall.SIGTERM)
+		s.Signal(syscall.SIGTERM)
 		s.awaitReadiness(http.StatusServiceUnavailable)
-		n := strings.Count(curl.printed(), " connects\n") + 3
+		n := strings.Count(curl.Output(), " connects\n") + 3
 		curl.awaitLines(" connects", n)
 		// curl connects again after a GOAWAY.
-		answers := strings.SplitAfter(curl.printed(), " connects\n")[1:n]
+		answers := strings.SplitAfter(curl.Output(), " connects\n")[1:n]
 		for _, answer := range answers {
 			if !regexp.MustCompile(`(?s)^HTTP/2 103 .*HTTP/2 200 .*ok after 0 connects`).MatchString(answer) {
 				t.Errorf("got %q, want 103 and then 200 on the first connection", answer)
@@ -74,8 +75,8 @@ var (
 // wantCurlRefused wants a verbose curl to end at a request that is safe to retry.
 func (c script) wantCurlRefused() {
 	c.t.Helper()
-	eventually(c.t, "curl to give up", func() bool { return strings.Contains(c.printed(), "curl: (") })
-	out := c.printed()
+	testkit.Eventually(c.t, "curl to give up", func() bool { return strings.Contains(c.Output(), "curl: (") })
+	out := c.Output()
 	// curl 7.88 may give up on a request that crosses a GOAWAY, whichever server sent it. Nothing is
 	// lost if every stream that the server took was answered. The first GOAWAY takes all that curl opens.
 	if goAways := curlGoAway.FindAllStringSubmatch(out, -1); goAways != nil {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
-	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // shortBacklog is so few handshakes that a small crowd makes the kernel answer with SYN cookies.
@@ -23,16 +23,16 @@ const shortBacklog = 16
 func openSiteWithShortBacklog(t *testing.T, roundTrip time.Duration, env ...string) *site {
 	network, err := lab.New(lab.Path{RoundTrip: roundTrip})
 	if err != nil {
-		unavailable(t, err.Error())
+		testkit.Unavailable(t, err.Error())
 	}
-	must(t, network.Server.Do(func() error { return os.WriteFile("/proc/sys/net/core/somaxconn", fmt.Append(nil, shortBacklog), 0) }))
+	testkit.Must(t, network.Server.Do(func() error { return os.WriteFile("/proc/sys/net/core/somaxconn", fmt.Append(nil, shortBacklog), 0) }))
 	return openSiteOn(t, network, exec.Command(binary(fixture)), env...)
 }
 
 // wantCookiesServed wants no loss if the grace period was long enough, and otherwise a warning.
-func (s *site) wantCookiesServed(tally *rig.Tally, enough bool) {
+func (s *site) wantCookiesServed(tally *testkit.Tally, enough bool) {
 	s.t.Helper()
-	if warned := strings.Contains(s.printed(), "SYN cookies"); warned == enough {
+	if warned := strings.Contains(s.Output(), "SYN cookies"); warned == enough {
 		s.t.Errorf("%v; a warning: %v", tally, warned)
 	}
 	if enough {
@@ -46,8 +46,8 @@ func TestClientsWithSYNCookiesAreServed(t *testing.T) {
 		t.Run(fmt.Sprint("grace ", grace), func(t *testing.T) {
 			s := openSiteWithShortBacklog(t, 40*time.Millisecond, "ACCEPT_TAKES=10ms", "GRACE="+grace)
 			tally := s.stopWhenConnected(doorHTTP1, 100, func() {
-				s.signal(syscall.SIGTERM)
-				s.awaitText("exit_code=")
+				s.Signal(syscall.SIGTERM)
+				s.AwaitText("exit_code=", 1)
 			})
 			s.wantCookiesServed(tally, enough)
 		})
@@ -67,7 +67,7 @@ func TestSYNCookiesOutlastTheCrowdThatCausedThem(t *testing.T) {
 		defer connected.Add(1)
 		return s.clients.Dial(ctx, addr)
 	}
-	tally := new(rig.Tally)
+	tally := new(testkit.Tally)
 	var clients sync.WaitGroup
 	for i := range first + late {
 		if i == first {
@@ -77,7 +77,7 @@ func TestSYNCookiesOutlastTheCrowdThatCausedThem(t *testing.T) {
 		defer session.Close()
 		clients.Go(func() { tally.Record(session.Send()) })
 	}
-	eventually(t, "the clients to connect", func() bool { return connected.Load() == first+late })
+	testkit.Eventually(t, "the clients to connect", func() bool { return connected.Load() == first+late })
 	s.stop(0)
 	clients.Wait()
 	s.wantCookiesServed(tally, true)

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"github.com/lastcall/lastcall/internal/platform"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -25,7 +26,7 @@ var adviceColumns = []string{"LASTCALL_PRE_STOP_DELAY", "LASTCALL_PRE_STOP_QUIET
 // recommended returns the variables of each row in one of the manual's tables, which its first heading names.
 func recommended(t *testing.T, heading string) map[string]map[string]string {
 	page, err := os.ReadFile("../docs/deploying.md")
-	must(t, err)
+	testkit.Must(t, err)
 	_, table, _ := strings.Cut(string(page), "\n| "+heading+" | `PRE_STOP_DELAY` |")
 	table, _, _ = strings.Cut(table, "\n\n")
 	lines, rows := strings.Split(table, "\n"), make(map[string]map[string]string)
@@ -56,7 +57,7 @@ func warningsWith(t *testing.T, env map[string]string) string {
 	synctest.Test(t, func(t *testing.T) {
 		app := lifecycle.New(lifecycle.FromEnv(), lifecycle.Logger(log))
 		defer app.Shutdown()
-		must(t, app.Start(t.Context()))
+		testkit.Must(t, app.Start(t.Context()))
 	})
 	return warnings.String()
 }
@@ -84,9 +85,9 @@ func TestRecommendedSettings(t *testing.T) {
 			t.Run(name+" behind "+balancerName+" in the same limit", func(t *testing.T) { warningsWith(t, both) })
 
 			limit, err := time.ParseDuration(platform["LASTCALL_PLATFORM_LIMIT"])
-			must(t, err)
+			testkit.Must(t, err)
 			delay, err := time.ParseDuration(cmp.Or(balancer["LASTCALL_PRE_STOP_MAX"], balancer["LASTCALL_PRE_STOP_DELAY"]))
-			must(t, err)
+			testkit.Must(t, err)
 			both["LASTCALL_PLATFORM_LIMIT"] = (limit + delay).String()
 			wantFit(name+" behind "+balancerName, both)
 		}
@@ -117,12 +118,12 @@ func (l lookups) UpdateState(resolver.State) error { l.at <- time.Now(); return 
 // A rollout must leave a client time to ask DNS again, however long grpc-go makes it wait.
 func TestHeadlessAdviceOutlastsTheResolversPause(t *testing.T) {
 	_, err := net.LookupHost("localhost") // The resolver's state must be made outside the bubble.
-	must(t, err)
+	testkit.Must(t, err)
 	var pause time.Duration
 	synctest.Test(t, func(t *testing.T) {
 		client, target := lookups{at: make(chan time.Time, 2)}, resolver.Target{URL: url.URL{Scheme: "dns", Path: "/localhost:1"}}
 		dns, err := resolver.Get("dns").Build(target, client, resolver.BuildOptions{DisableServiceConfig: true})
-		must(t, err)
+		testkit.Must(t, err)
 		defer dns.Close()
 		first := <-client.at
 		dns.ResolveNow(resolver.ResolveNowOptions{})

@@ -10,16 +10,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // pages returns the text of each page of the manual, by its path.
 func pages(t *testing.T) map[string]string {
 	paths, err := filepath.Glob("../docs/*.md")
-	must(t, err)
+	testkit.Must(t, err)
 	texts := make(map[string]string)
 	for _, path := range append(paths, "../README.md", "../CHANGELOG.md", "../examples/README.md", orders+"/README.md") {
 		text, err := os.ReadFile(path)
-		must(t, err)
+		testkit.Must(t, err)
 		texts[path] = string(text)
 	}
 	return texts
@@ -41,15 +43,15 @@ func TestProgramsInTheDocsRunAndStop(t *testing.T) {
 			}
 			programs++
 			source := regexp.MustCompile(`"(localhost)?:\d+"`).ReplaceAllString(program, `"127.0.0.1:0"`)
-			must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o600))
+			testkit.Must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o600))
 			goCommand(t, dir, "build", "-o", "program", ".")
 			cmd := exec.Command(filepath.Join(dir, "program"))
 			cmd.Dir = t.TempDir()
-			must(t, os.Mkdir(filepath.Join(cmd.Dir, "data"), 0o700))
+			testkit.Must(t, os.Mkdir(filepath.Join(cmd.Dir, "data"), 0o700))
 			p := launch(t, cmd)
-			p.awaitText("INFO ready")
+			p.AwaitText("INFO ready", 1)
 			p.stop(0)
-			if strings.Contains(p.printed(), "WARN") {
+			if strings.Contains(p.Output(), "WARN") {
 				t.Errorf("program %d of %s warns", programs, path)
 			}
 		}
@@ -63,7 +65,7 @@ func TestProgramsInTheDocsRunAndStop(t *testing.T) {
 // testdata/prelude.go.txt.
 func TestCodeInTheDocsCompiles(t *testing.T) {
 	prelude, err := os.ReadFile("testdata/prelude.go.txt")
-	must(t, err)
+	testkit.Must(t, err)
 	dir, blocks := outsideModule(t), 0
 	for path, text := range pages(t) {
 		for _, match := range goBlock.FindAllStringSubmatchIndex(text, -1) {
@@ -76,8 +78,8 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 			}
 			blocks++
 			pkg := filepath.Join(dir, fmt.Sprint("block", blocks))
-			must(t, os.Mkdir(pkg, 0o700))
-			must(t, os.WriteFile(filepath.Join(pkg, "block.go"), []byte(string(prelude)+code), 0o600))
+			testkit.Must(t, os.Mkdir(pkg, 0o700))
+			testkit.Must(t, os.WriteFile(filepath.Join(pkg, "block.go"), []byte(string(prelude)+code), 0o600))
 		}
 	}
 	goCommand(t, dir, "build", "./...")
@@ -89,13 +91,13 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 // The first two blocks on the page are run as they are written, by testdata/loops_test.go.txt.
 func TestWorkerLoopsInTheDocs(t *testing.T) {
 	prelude, err := os.ReadFile("testdata/prelude.go.txt")
-	must(t, err)
+	testkit.Must(t, err)
 	test, err := os.ReadFile("testdata/loops_test.go.txt")
-	must(t, err)
+	testkit.Must(t, err)
 	blocks, dir := goBlock.FindAllStringSubmatch(pages(t)["../docs/workers.md"], 2), outsideModule(t)
 	source := fmt.Sprintf("%s\nfunc addEmptier() {\n%s}\n\nfunc addConsumer() {\n%s}\n", prelude, blocks[0][1], blocks[1][1])
-	must(t, os.WriteFile(filepath.Join(dir, "loops.go"), []byte(source), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "loops_test.go"), test, 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "loops.go"), []byte(source), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "loops_test.go"), test, 0o600))
 	goCommand(t, dir, "test", "-vet=off", ".")
 }
 
@@ -115,7 +117,7 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 // anchors returns the names by which links reach the headings of a page.
 func anchors(t *testing.T, path string) (names []string) {
 	text, err := os.ReadFile(path)
-	must(t, err)
+	testkit.Must(t, err)
 	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(text), -1) {
 		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
 		names = append(names, strings.ReplaceAll(words, " ", "-"))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 var farRoundTrips = []time.Duration{0, 20 * time.Millisecond, 300 * time.Millisecond, 600 * time.Millisecond}
@@ -32,16 +33,16 @@ func (s *site) behindProxy(c rig.Crowd, roundTrip time.Duration) rig.Crowd {
 	return c
 }
 
-func (s *site) gather(c rig.Crowd) *rig.Load {
+func (s *site) gather(c rig.Crowd) *testkit.Load {
 	s.t.Helper()
 	load, err := c.Begin()
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(func() { _ = load.End() })
 	return load
 }
 
 // stopUnder stops the service under a load, and wants a clean stop that loses nothing.
-func (s *site) stopUnder(load *rig.Load) {
+func (s *site) stopUnder(load *testkit.Load) {
 	s.t.Helper()
 	s.stop(0)
 	_ = load.End() // The tally keeps the error.
@@ -130,10 +131,10 @@ func TestFarRequestSentAtTheSignal(t *testing.T) {
 	s := openSite(t, lab.Path{RoundTrip: 600 * time.Millisecond})
 	session := s.endpoint(doorHTTP1, 0).Open()
 	defer session.Close()
-	must(t, session.Send())
+	testkit.Must(t, session.Send())
 	time.Sleep(time.Second)
 	result := make(chan error, 1)
 	time.AfterFunc(100*time.Millisecond, func() { result <- session.Send() })
 	s.stop(0)
-	must(t, <-result)
+	testkit.Must(t, <-result)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // The response fits in the server's socket but not in the client's, so the handler
@@ -32,11 +33,11 @@ func TestFarResponseIsAcknowledgedBeforeTheExit(t *testing.T) {
 			defer session.Close()
 			answered <- session.Send()
 		}()
-		eventually(t, "the response to begin", func() bool { return stall.Received() > 8<<10 || len(answered) > 0 })
+		testkit.Eventually(t, "the response to begin", func() bool { return stall.Received() > 8<<10 || len(answered) > 0 })
 		stall.For(3 * time.Second)
 		s.stop(0)
 		s.Sever()
-		var tally rig.Tally
+		var tally testkit.Tally
 		tally.Record(<-answered)
 		s.wantNoLoss(&tally)
 		if stall.Received() < size {
@@ -58,7 +59,7 @@ func TestFarUnavoidableLossIsCounted(t *testing.T) {
 	defer cases.wait()
 	cases.each(http1Doors, "idle", func(t *testing.T, d door) {
 		s := openSite(t, lab.Path{RoundTrip: 300 * time.Millisecond})
-		var before, during rig.Tally
+		var before, during testkit.Tally
 		var sending sync.WaitGroup
 		sessions := make([]rig.Session, clients)
 		for i := range sessions {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestFarQueueIsServed(t *testing.T) {
@@ -29,7 +30,7 @@ func TestFarQueueIsServed(t *testing.T) {
 
 // stopWhenConnected stops the service once n clients have connected. Each sends one
 // request, and then leaves its connection for the server to close.
-func (s *site) stopWhenConnected(d door, n int64, stop func()) *rig.Tally {
+func (s *site) stopWhenConnected(d door, n int64, stop func()) *testkit.Tally {
 	var connected atomic.Int64
 	e := s.endpoint(d, 5)
 	e.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
@@ -39,7 +40,7 @@ func (s *site) stopWhenConnected(d door, n int64, stop func()) *rig.Tally {
 		}
 		return c, err
 	}
-	tally := new(rig.Tally)
+	tally := new(testkit.Tally)
 	var clients sync.WaitGroup
 	for range n {
 		session := e.Open()
@@ -47,7 +48,7 @@ func (s *site) stopWhenConnected(d door, n int64, stop func()) *rig.Tally {
 		clients.Go(func() { tally.Record(session.Send()) })
 	}
 	defer clients.Wait()
-	eventually(s.t, "the clients to connect", func() bool { return connected.Load() >= n })
+	testkit.Eventually(s.t, "the clients to connect", func() bool { return connected.Load() >= n })
 	if tally.Served.Load() == n {
 		s.t.Fatal("no client was left in the queue")
 	}
@@ -60,7 +61,7 @@ func (s *site) stopWithQueue(d door, n int64) {
 	if d.protocol == rig.ProtocolGRPC {
 		// grpc-go frees no descriptor while it still accepts, so its queue is reset and counted.
 		// These clients have sent no call by then.
-		if logged := s.lossesLogged(); tally.Lost.Load() > 0 || !slices.Equal(logged, []int64{tally.Refused.Load()}) || !strings.Contains(s.printed(), "open files") {
+		if logged := s.lossesLogged(); tally.Lost.Load() > 0 || !slices.Equal(logged, []int64{tally.Refused.Load()}) || !strings.Contains(s.Output(), "open files") {
 			s.t.Errorf("%v; the log counts %v", tally, logged)
 		}
 		return

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A door is one way into the fixture. Its port is fixed, as each site has a network
@@ -68,7 +69,7 @@ func openSiteWith(t *testing.T, cmd *exec.Cmd, path lab.Path, env ...string) *si
 	t.Helper()
 	network, err := lab.New(path)
 	if err != nil {
-		unavailable(t, err.Error())
+		testkit.Unavailable(t, err.Error())
 	}
 	s := openSiteOn(t, network, cmd, env...)
 	s.path = path
@@ -78,7 +79,7 @@ func openSiteWith(t *testing.T, cmd *exec.Cmd, path lab.Path, env ...string) *si
 func openSiteOn(t *testing.T, network *lab.Network, cmd *exec.Cmd, env ...string) *site {
 	t.Helper()
 	t.Cleanup(network.Close)
-	must(t, os.Chmod(binaries, 0o755))
+	testkit.Must(t, os.Chmod(binaries, 0o755))
 	cmd.Env = append([]string{
 		"HTTP_ADDR=:" + doorHTTP1.port, "TLS_ADDR=:" + doorHTTP1TLS.port,
 		"GRPC_ADDR=:" + doorGRPC.port, "GRPC_TLS_ADDR=:" + doorGRPCTLS.port,
@@ -100,7 +101,7 @@ func openLocalSite(t *testing.T) *site {
 
 func launchOn(t *testing.T, host *lab.Host, cmd *exec.Cmd) (p *process) {
 	t.Helper()
-	must(t, host.Do(func() error {
+	testkit.Must(t, host.Do(func() error {
 		p = launch(t, cmd)
 		return nil
 	}))
@@ -109,14 +110,14 @@ func launchOn(t *testing.T, host *lab.Host, cmd *exec.Cmd) (p *process) {
 
 func (s *site) awaitReadiness(code int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint("readiness ", code), func() bool {
+	testkit.Eventually(s.t, fmt.Sprint("readiness ", code), func() bool {
 		time.Sleep(50 * time.Millisecond) // Dozens of sites start at once, and need the processor.
 		c, err := s.Server.Dial(s.t.Context(), "127.0.0.1:8081")
 		if err != nil {
 			return false
 		}
 		defer c.Close()
-		_ = c.SetDeadline(time.Now().Add(patience))
+		_ = c.SetDeadline(time.Now().Add(testkit.Patience))
 		_, _ = io.WriteString(c, "GET /readyz HTTP/1.0\r\n\r\n")
 		answer, _ := io.ReadAll(c)
 		return strings.HasPrefix(string(answer), fmt.Sprint("HTTP/1.0 ", code))
@@ -135,16 +136,16 @@ var lossWarning = regexp.MustCompile(`requests lost[^:]*: (\d+)`)
 
 // lossesLogged returns the number in each warning about lost requests.
 func (s *site) lossesLogged() (counts []int64) {
-	for _, match := range lossWarning.FindAllStringSubmatch(s.printed(), -1) {
+	for _, match := range lossWarning.FindAllStringSubmatch(s.Output(), -1) {
 		n, err := strconv.ParseInt(match[1], 10, 64)
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		counts = append(counts, n)
 	}
 	return counts
 }
 
 // wantNoLoss wants the clients and the log to agree that nothing was lost.
-func (s *site) wantNoLoss(tally *rig.Tally) {
+func (s *site) wantNoLoss(tally *testkit.Tally) {
 	s.t.Helper()
 	s.t.Log(tally)
 	if err := tally.Err(); err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -36,31 +37,31 @@ const relayFront = "127.0.0.1:8000"
 
 func (r relay) config(name string, vars map[string]string) string {
 	template, err := os.ReadFile(filepath.Join("testdata", name))
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	vars["FRONT"], vars["BACK"] = relayFront, r.door.addr()
 	path := filepath.Join(r.t.TempDir(), name)
-	must(r.t, os.WriteFile(path, []byte(os.Expand(string(template), func(v string) string { return vars[v] })), 0o600))
+	testkit.Must(r.t, os.WriteFile(path, []byte(os.Expand(string(template), func(v string) string { return vars[v] })), 0o600))
 	return path
 }
 
 func (r relay) haproxy() {
 	options := map[bool]string{false: "proto h2", true: "ssl verify none alpn h2"}[r.door.tls]
 	config := r.config("http2_haproxy.cfg", map[string]string{"OPTIONS": options})
-	launchOn(r.t, r.Client, exec.Command(need(r.t, "haproxy", "haproxy"), "-db", "-f", config))
+	launchOn(r.t, r.Client, exec.Command(testkit.Need(r.t, "haproxy", "haproxy"), "-db", "-f", config))
 }
 
 func (r relay) nginx() {
 	config := r.config("http2_nginx.conf", map[string]string{"SCHEME": map[bool]string{false: "grpc", true: "grpcs"}[r.door.tls]})
-	launchOn(r.t, r.Client, exec.Command(need(r.t, "nginx", "nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
+	launchOn(r.t, r.Client, exec.Command(testkit.Need(r.t, "nginx", "nginx"), "-e", "stderr", "-p", filepath.Dir(config), "-c", config))
 }
 
 func (r relay) node() {
-	launchOn(r.t, r.Client, exec.Command(need(r.t, "node", "nodejs"), "testdata/http2_proxy.js", relayFront, r.door.url("")))
+	launchOn(r.t, r.Client, exec.Command(testkit.Need(r.t, "node", "nodejs"), "testdata/http2_proxy.js", relayFront, r.door.url("")))
 }
 
 func (r relay) reverseProxy() {
 	back, err := url.Parse(r.door.url(""))
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	transport := &http.Transport{
 		Protocols: new(http.Protocols), TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) { return r.Client.Dial(ctx, addr) },
@@ -90,7 +91,7 @@ func (s sendOnce) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func listenOn(t *testing.T, host *lab.Host, addr string) (l net.Listener) {
-	must(t, host.Do(func() (err error) {
+	testkit.Must(t, host.Do(func() (err error) {
 		l, err = net.Listen("tcp", addr)
 		return err
 	}))
@@ -101,10 +102,10 @@ func listenOn(t *testing.T, host *lab.Host, addr string) (l net.Listener) {
 // serve starts a server on a copy of the socket.
 func (r relay) serve(socket *net.TCPListener) *lifecycle.App {
 	file, err := socket.File()
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	defer func() { _ = file.Close() }()
 	l, err := net.FileListener(file)
-	must(r.t, err)
+	testkit.Must(r.t, err)
 	srv := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.Copy(io.Discard, req.Body)
 		_, _ = io.WriteString(w, "ok")
@@ -115,7 +116,7 @@ func (r relay) serve(socket *net.TCPListener) *lifecycle.App {
 	}
 	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.GracePeriod(30*time.Second))
 	lifecycle.Add(app, "web", httpserver.New(srv, httpserver.Listener(l)))
-	must(r.t, app.Start(r.t.Context()))
+	testkit.Must(r.t, app.Start(r.t.Context()))
 	r.t.Cleanup(func() { app.Shutdown() })
 	return app
 }
@@ -131,20 +132,20 @@ func TestProxiesLoseNoHTTP2Request(t *testing.T) {
 		cases.each([]door{doorHTTP2, doorHTTP2TLS}, name, func(t *testing.T, d door) {
 			network, err := lab.New(lab.Path{RoundTrip: 40 * time.Millisecond})
 			if err != nil {
-				unavailable(t, err.Error())
+				testkit.Unavailable(t, err.Error())
 			}
 			t.Cleanup(network.Close)
 			r, socket := relay{network, t, d}, listenOn(t, network.Server, d.addr()).(*net.TCPListener)
 			app := r.serve(socket)
 			startProxy(r)
 			front := rig.Endpoint{Protocol: rig.ProtocolHTTP1, Addr: relayFront, Dial: network.Client.Dial, Target: "/"}
-			eventually(t, name, func() bool {
+			testkit.Eventually(t, name, func() bool {
 				session := front.Open()
 				defer session.Close()
 				return session.Send() == nil
 			})
 			load, err := rig.Crowd{Endpoint: front, Clients: 16, Pause: 30 * time.Millisecond}.Begin()
-			must(t, err)
+			testkit.Must(t, err)
 			for stop := 1; stop <= 5 && load.Await(50); stop++ {
 				next := r.serve(socket)
 				if report := app.Shutdown(); report.Err() != nil || report.Lost > 0 || len(report.Failures) > 0 {

@@ -18,11 +18,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func readExample(t *testing.T, name string) string {
 	text, err := os.ReadFile(filepath.Join(orders, name))
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -37,9 +39,9 @@ func imageEnv(t *testing.T) (env []string) {
 // wantFit starts the example with env, and checks the longest shutdown that it logs.
 func wantFit(t *testing.T, env []string, limit time.Duration) *service {
 	s := newService(t, orders, env...).start()
-	s.awaitText("ready")
-	longest, err := time.ParseDuration(regexp.MustCompile(`max_shutdown=(\S+)`).FindStringSubmatch(s.printed())[1])
-	if must(t, err); longest >= limit || strings.Contains(s.printed(), "shortened") {
+	s.AwaitText("ready", 1)
+	longest, err := time.ParseDuration(regexp.MustCompile(`max_shutdown=(\S+)`).FindStringSubmatch(s.Output())[1])
+	if testkit.Must(t, err); longest >= limit || strings.Contains(s.Output(), "shortened") {
 		t.Errorf("the longest shutdown is %v, and must fit %v as it is", longest, limit)
 	}
 	if !slices.Contains(env, "LASTCALL_PLATFORM_LIMIT="+limit.String()) {
@@ -73,12 +75,12 @@ func wantRestricted(t *testing.T, c *corev1.SecurityContext) {
 
 func TestManifest(t *testing.T) {
 	scheme := runtime.NewScheme()
-	must(t, appsv1.AddToScheme(scheme))
-	must(t, corev1.AddToScheme(scheme))
+	testkit.Must(t, appsv1.AddToScheme(scheme))
+	testkit.Must(t, corev1.AddToScheme(scheme))
 	var pod corev1.PodSpec
 	for document := range strings.SplitSeq(readExample(t, "kubernetes.yaml"), "\n---\n") {
 		object, _, err := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(document), nil, nil)
-		must(t, err)
+		testkit.Must(t, err)
 		if deployment, ok := object.(*appsv1.Deployment); ok {
 			pod = deployment.Spec.Template.Spec
 		}
@@ -128,7 +130,7 @@ func TestAsPID1(t *testing.T) {
 	trial := exec.Command("true")
 	trial.SysProcAttr = namespace()
 	if err := trial.Run(); err != nil {
-		unavailable(t, fmt.Sprint("this user cannot make a PID namespace: ", err))
+		testkit.Unavailable(t, fmt.Sprint("this user cannot make a PID namespace: ", err))
 	}
 	message := filepath.Join(t.TempDir(), "termination-log")
 	s := newService(t, orders, "TERMINATION_LOG="+message, "LASTCALL_GRACE_PERIOD=200ms")
@@ -136,7 +138,7 @@ func TestAsPID1(t *testing.T) {
 	cmd.SysProcAttr = namespace()
 	s.startWith(cmd)
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	if must(t, err); !regexp.MustCompile(`NSpid:.*\s1\n`).Match(status) {
+	if testkit.Must(t, err); !regexp.MustCompile(`NSpid:.*\s1\n`).Match(status) {
 		t.Fatalf("it is not PID 1:\n%s", status)
 	}
 	s.begin("/slow?for=1m")

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const module = "github.com/lastcall/lastcall"
@@ -125,16 +127,16 @@ func outsideModule(t *testing.T) string {
 	t.Setenv("GOWORK", "off")
 	dir := t.TempDir()
 	root, err := filepath.Abs("..")
-	must(t, err)
+	testkit.Must(t, err)
 	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -mod=mod")
 	for name, sources := range map[string][]string{"go.mod": {"examples/go.mod"}, "go.sum": {"go.sum", "examples/go.sum"}} {
 		var joined []byte
 		for _, source := range sources {
 			text, err := os.ReadFile(filepath.Join(root, source))
-			must(t, err)
+			testkit.Must(t, err)
 			joined = append(joined, text...)
 		}
-		must(t, os.WriteFile(filepath.Join(dir, name), joined, 0o600))
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), joined, 0o600))
 	}
 	goCommand(t, dir, "mod", "edit", "-module", "example.com/outside", "-replace", module+"="+root)
 	return dir
@@ -142,14 +144,14 @@ func outsideModule(t *testing.T) string {
 
 func TestExampleStandsAlone(t *testing.T) {
 	dir := outsideModule(t)
-	must(t, os.CopyFS(dir, os.DirFS(orders)))
+	testkit.Must(t, os.CopyFS(dir, os.DirFS(orders)))
 	goCommand(t, dir, "vet", ".")
 }
 
 func TestWiringIsShort(t *testing.T) {
 	for example, most := range map[string]int{"orders": 20, "fasthttp": 30, "lines": 30, "xds": 30, "cmux": 30, "wsproxy": 30, "certificate": 30} {
 		source, err := os.ReadFile(filepath.Join("../examples", example, "main.go"))
-		must(t, err)
+		testkit.Must(t, err)
 		wiring := regexp.MustCompile(`(?s)func newApp\(.*?\n}`).Find(source)
 		if lines := bytes.Count(wiring, []byte("\n")) + 1; wiring == nil || lines > most {
 			t.Errorf("the wiring of %s takes %d lines, want at most %d", example, lines, most)

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A receiver takes traces over both of OTLP's transports.
@@ -103,7 +104,7 @@ func TestBothTracesReachAReceiver(t *testing.T) {
 			if id := fmt.Sprintf("%x", r.span("GET /slow").GetTraceId()); !strings.Contains(r.span("force public").String(), `"`+id+`"`) {
 				t.Errorf("the cut does not name the request's trace %s", id)
 			}
-			s.wantText(fmt.Sprintf(" trace_id=%x", r.span("shutdown").GetTraceId()))
+			s.WantText(fmt.Sprintf(" trace_id=%x", r.span("shutdown").GetTraceId()))
 			if r.span("shutdown").GetStatus().GetCode() != tracepb.Status_STATUS_CODE_ERROR {
 				t.Error("the forced shutdown has no error status")
 			}
@@ -122,13 +123,13 @@ func TestSuccessorsStartLinksToTheUpgrade(t *testing.T) {
 	pidFile := filepath.Join(t.TempDir(), "pid")
 	// Each process exports only as it ends, so the successor's "startup" replaces the first.
 	s := newService(t, fixture, append(env, "PID_FILE="+pidFile, "OTEL_BSP_SCHEDULE_DELAY=600000")...).start()
-	s.signal(syscall.SIGUSR2)
-	eventually(t, "the predecessor's flush", func() bool { return r.span("shutdown") != nil })
+	s.Signal(syscall.SIGUSR2)
+	testkit.Eventually(t, "the predecessor's flush", func() bool { return r.span("shutdown") != nil })
 	text, err := os.ReadFile(pidFile)
-	must(t, err)
+	testkit.Must(t, err)
 	successor, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	must(t, err)
-	must(t, syscall.Kill(successor, syscall.SIGTERM))
+	testkit.Must(t, err)
+	testkit.Must(t, syscall.Kill(successor, syscall.SIGTERM))
 	s.wantExit(0)
 	if links := r.span("startup").GetLinks(); len(links) != 1 || string(links[0].GetSpanId()) != string(r.span("upgrade").GetSpanId()) {
 		t.Errorf("the start links to %v, and the upgrade is %v", links, r.span("upgrade"))
@@ -137,9 +138,9 @@ func TestSuccessorsStartLinksToTheUpgrade(t *testing.T) {
 
 func TestDeadCollectorIsOnlyAWarning(t *testing.T) {
 	deaf, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer deaf.Close()
 	s := newService(t, fixture, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+deaf.Addr().String()).start()
 	s.stop(0)
-	s.wantText("phase=flush")
+	s.WantText("phase=flush")
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -36,18 +37,18 @@ type database struct {
 }
 
 func newDatabase(t *testing.T) *database {
-	initdb := need(t, "initdb", "postgresql")
+	initdb := testkit.Need(t, "initdb", "postgresql")
 	dir, err := os.MkdirTemp("", "postgres") // Another user could not enter t.TempDir.
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	d := &database{t: t, dir: dir, addr: testaddr.Free(t)}
 	d.url = "postgres://test@" + d.addr + "/postgres?sslmode=disable"
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
 		nobody, err := user.Lookup("nobody")
-		must(t, err)
+		testkit.Must(t, err)
 		uid, _ := strconv.Atoi(nobody.Uid)
 		gid, _ := strconv.Atoi(nobody.Gid)
-		must(t, os.Chown(dir, uid, gid))
+		testkit.Must(t, os.Chown(dir, uid, gid))
 		d.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	d.run(initdb, "-D", dir, "-U", "test", "-A", "trust", "--no-sync").wantExit(0)
@@ -62,24 +63,24 @@ func (d *database) run(program string, args ...string) *process {
 
 func (d *database) start() {
 	host, port, _ := net.SplitHostPort(d.addr)
-	p := d.run(need(d.t, "postgres", "postgresql"), "-D", d.dir, "-h", host, "-p", port, "-k", "", "-F")
+	p := d.run(testkit.Need(d.t, "postgres", "postgresql"), "-D", d.dir, "-h", host, "-p", port, "-k", "", "-F")
 	d.process = p
 	// Its children leave its process group, so it has to end them itself.
 	d.t.Cleanup(func() {
 		_ = p.Process.Signal(syscall.SIGINT)
 		p.wantExit(0)
 	})
-	p.awaitText("ready to accept connections")
+	p.AwaitText("ready to accept connections", 1)
 }
 
 // column returns the values of a query with one column of text.
 func (d *database) column(query string) []string {
 	conn, err := pgx.Connect(d.t.Context(), d.url)
-	must(d.t, err)
-	defer func() { must(d.t, conn.Close(d.t.Context())) }()
+	testkit.Must(d.t, err)
+	defer func() { testkit.Must(d.t, conn.Close(d.t.Context())) }()
 	rows, _ := conn.Query(d.t.Context(), query)
 	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	must(d.t, err)
+	testkit.Must(d.t, err)
 	return values
 }
 
@@ -90,8 +91,8 @@ type ledger struct {
 }
 
 // order begins a load of orders, each for an item of its own.
-func (l *ledger) order(ctx context.Context, addr string) *rig.Load {
-	return rig.Begin(8, func(int) rig.Client {
+func (l *ledger) order(ctx context.Context, addr string) *testkit.Load {
+	return testkit.Begin(8, func(int) testkit.Client {
 		var item string
 		post := rig.HTTP1(ctx, addr, func() (string, string) { return "/orders", "item=" + item })
 		return func() error {
@@ -130,7 +131,7 @@ func TestPostgresStartsLateAndRestarts(t *testing.T) {
 	for i := range replicas {
 		s := newService(t, orders, "DATABASE_URL="+db.url, "LASTCALL_CHECK_INTERVAL="+interval.String())
 		s.process, replicas[i] = launch(t, s.command()), s
-		s.awaitText("retrying")
+		s.AwaitText("retrying", 1)
 		s.awaitReadiness(http.StatusServiceUnavailable)
 		if live, public := statusOf(s.admin+"/livez"), statusOf(s.public+"/"); live != http.StatusOK || public != 0 {
 			t.Errorf("before the database is up, liveness is %d and the public port answers %d", live, public)
@@ -146,14 +147,14 @@ func TestPostgresStartsLateAndRestarts(t *testing.T) {
 	load := book.order(t.Context(), s.public)
 	for range 2 {
 		awaitServed(t, 200, load)
-		failures, wentDown := strings.Count(s.printed(), "restarting"), time.Now()
-		db.signal(syscall.SIGINT)
+		failures, wentDown := strings.Count(s.Output(), "restarting"), time.Now()
+		db.Signal(syscall.SIGINT)
 		s.awaitReadiness(http.StatusServiceUnavailable)
 		if after := time.Since(wentDown); after < 2*interval {
 			t.Errorf("readiness went after %v, too soon for three pings", after)
 		}
 		db.wantExit(0)
-		eventually(t, "the worker to fail", func() bool { return strings.Count(s.printed(), "restarting") > failures })
+		testkit.Eventually(t, "the worker to fail", func() bool { return strings.Count(s.Output(), "restarting") > failures })
 		if got := statusOf(s.admin + "/livez"); got != http.StatusOK {
 			t.Errorf("liveness is %d while the database is down", got)
 		}
@@ -164,7 +165,7 @@ func TestPostgresStartsLateAndRestarts(t *testing.T) {
 	if err := load.End(); err == nil || !strings.HasPrefix(err.Error(), "503") || load.Refused.Load() > 0 {
 		t.Errorf("the outage gave %v and %d refusals, want only 503", err, load.Refused.Load())
 	}
-	eventually(t, "the worker to catch up", func() bool { return len(db.column(`SELECT id FROM orders WHERE NOT shipped`)) == 0 })
+	testkit.Eventually(t, "the worker to catch up", func() bool { return len(db.column(`SELECT id FROM orders WHERE NOT shipped`)) == 0 })
 	s.stop(0)
 	book.audit(t, db) // An order may have been committed just as the database went.
 }
@@ -182,8 +183,8 @@ func TestPostgres(t *testing.T) {
 			awaitServed(t, 200, load)
 			s.stop(0)
 			exited()
-			must(t, load.End())
-			eventually(t, "the connections to go", func() bool {
+			testkit.Must(t, load.End())
+			testkit.Eventually(t, "the connections to go", func() bool {
 				return len(db.column(`SELECT state FROM pg_stat_activity WHERE application_name = 'orders'`)) == 0
 			})
 		}
@@ -198,17 +199,17 @@ func TestPostgres(t *testing.T) {
 
 	t.Run("a replica waits for another's migration", func(t *testing.T) {
 		other, err := pgx.Connect(t.Context(), db.url)
-		must(t, err)
+		testkit.Must(t, err)
 		_, err = other.Exec(t.Context(), `SELECT pg_advisory_lock(hashtext('orders schema'))`)
-		must(t, err)
+		testkit.Must(t, err)
 		s := newService(t, orders, "DATABASE_URL="+db.url)
 		s.process = launch(t, s.command())
-		eventually(t, "a wait for the lock", func() bool { return len(db.column(`SELECT pid FROM pg_locks WHERE NOT granted`)) == 1 })
+		testkit.Eventually(t, "a wait for the lock", func() bool { return len(db.column(`SELECT pid FROM pg_locks WHERE NOT granted`)) == 1 })
 		s.awaitReadiness(http.StatusServiceUnavailable)
 		if got := statusOf(s.public + "/"); got != 0 {
 			t.Errorf("before the migration the public port answers %d", got)
 		}
-		must(t, other.Close(t.Context()))
+		testkit.Must(t, other.Close(t.Context()))
 		s.awaitReadiness(http.StatusOK)
 		s.stop(0)
 	})
@@ -221,7 +222,7 @@ func TestPostgres(t *testing.T) {
 		} {
 			p := launch(t, newService(t, orders, "DATABASE_URL="+url).command())
 			p.wantExit(1)
-			if p.wantText(want); strings.Contains(p.printed(), "retrying") {
+			if p.WantText(want); strings.Contains(p.Output(), "retrying") {
 				t.Errorf("%s was tried again", url)
 			}
 		}
@@ -235,7 +236,7 @@ func TestPostgres(t *testing.T) {
 		h := lifecycletest.Start(t, app)
 		p, _ := pool.Lookup()
 		leaked, err := p.Acquire(t.Context())
-		must(t, err)
+		testkit.Must(t, err)
 		defer leaked.Release()
 		report := h.Stop()
 		if !errors.Is(report.Err(), lifecycle.ErrAbandoned) || !strings.Contains(report.Failures[0].Stack, "pgxpool.(*Pool).Close") {

@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testaddr"
 	"github.com/lastcall/lastcall/internal/testkit"
 )
@@ -77,8 +76,7 @@ func binary(pkg string) string {
 // A process is a program that a test started, and that must not use its pool after closing it.
 type process struct {
 	*running
-	t      *testing.T
-	exited <-chan struct{}
+	t *testing.T
 }
 
 // running has another name so that it does not hide the field Process of the command.
@@ -86,8 +84,7 @@ type running = testkit.Process
 
 func launch(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	started := testkit.Start(t, cmd)
-	return &process{started, t, started.Exited}
+	return &process{testkit.Start(t, cmd), t}
 }
 
 func (p *process) wantExit(code int) {
@@ -137,16 +134,16 @@ func (s *service) startWith(cmd *exec.Cmd) *service {
 
 func (s *service) awaitReadiness(code int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint("readiness ", code), func() bool { return statusOf(s.admin+"/readyz") == code })
+	testkit.Eventually(s.t, fmt.Sprint("readiness ", code), func() bool { return statusOf(s.admin+"/readyz") == code })
 }
 
 // begin sends a request, and returns once the server has had time to take it.
 func (s *service) begin(target string) {
-	c, err := rig.Dial(s.t.Context(), s.public)
-	must(s.t, err)
+	c, err := testkit.Dial(s.t.Context(), s.public)
+	testkit.Must(s.t, err)
 	s.t.Cleanup(func() { _ = c.Close() })
 	_, err = fmt.Fprintf(c, "GET %s HTTP/1.1\r\nHost: test\r\n\r\n", target)
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	statusOf(s.public + "/") // Connections are accepted in order.
 }
 
@@ -167,7 +164,7 @@ func statusOf(url string) int {
 }
 
 // wantNoFailure ends a load that should have been neither refused nor dropped.
-func wantNoFailure(t *testing.T, name string, load *rig.Load) {
+func wantNoFailure(t *testing.T, name string, load *testkit.Load) {
 	t.Helper()
 	err := load.End()
 	t.Logf("%s: %d served, %d refused, %d lost", name, load.Served.Load(), load.Refused.Load(), load.Lost.Load())
@@ -176,7 +173,7 @@ func wantNoFailure(t *testing.T, name string, load *rig.Load) {
 	}
 }
 
-func awaitServed(t *testing.T, n int64, loads ...*rig.Load) {
+func awaitServed(t *testing.T, n int64, loads ...*testkit.Load) {
 	t.Helper()
 	for _, load := range loads {
 		if !load.Await(n) {

@@ -12,10 +12,11 @@ import (
 	"testing"
 
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestAlertRules(t *testing.T) {
-	promtool := need(t, "promtool", "prometheus")
+	promtool := testkit.Need(t, "promtool", "prometheus")
 	for _, args := range [][]string{{"check", "rules", "../telemetry/alerts.yaml"}, {"test", "rules", "testdata/alerts_test.yaml"}} {
 		if out, err := exec.Command(promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %s: %v\n%s", args[0], err, out)
@@ -24,15 +25,15 @@ func TestAlertRules(t *testing.T) {
 }
 
 func TestPrometheusScrapesThroughAShutdown(t *testing.T) {
-	prometheus, dir, addr := need(t, "prometheus", "prometheus"), t.TempDir(), testaddr.Free(t)
+	prometheus, dir, addr := testkit.Need(t, "prometheus", "prometheus"), t.TempDir(), testaddr.Free(t)
 	s := newService(t, orders, "LASTCALL_GRACE_PERIOD=2m").start()
 	config := filepath.Join(dir, "prometheus.yaml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil,
+	testkit.Must(t, os.WriteFile(config, fmt.Appendf(nil,
 		"scrape_configs: [{job_name: orders, scrape_interval: 200ms, static_configs: [{targets: [%q]}]}]", s.admin), 0o600))
 	launch(t, exec.Command(prometheus, "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", addr))
 	await := func(query string) {
 		t.Helper()
-		eventually(t, query, func() bool {
+		testkit.Eventually(t, query, func() bool {
 			resp, err := http.Get("http://" + addr + "/api/v1/query?query=" + url.QueryEscape(query))
 			if err != nil {
 				return false
@@ -48,7 +49,7 @@ func TestPrometheusScrapesThroughAShutdown(t *testing.T) {
 	await(`lastcall_part_healthy{lastcall_part="db-ping", lastcall_part_kind="check"} == 1`)
 
 	s.begin("/slow?for=1m")
-	s.signal(syscall.SIGTERM)
+	s.Signal(syscall.SIGTERM)
 	await(`lastcall_work_in_flight{lastcall_part="public"} == 1
 		and on (instance) lastcall_app_phase{lastcall_phase="drain"} == 1 and on (instance) lastcall_app_ready == 0`)
 	await(`lastcall_phase_duration_seconds_count{lastcall_phase="pre-stop"} == 1`)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // release is the commit whose processes every later release must replace, and be replaced by.
@@ -20,9 +21,9 @@ func releasedFixture(t *testing.T) string {
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "source.tar")
 	if out, err := exec.Command("git", "-C", "..", "archive", "-o", archive, release).CombinedOutput(); err != nil {
-		unavailable(t, fmt.Sprintf("this copy has no history with the release %s: %v: %s", release, err, out))
+		testkit.Unavailable(t, fmt.Sprintf("this copy has no history with the release %s: %v: %s", release, err, out))
 	}
-	must(t, exec.Command("tar", "-C", dir, "-xf", archive).Run())
+	testkit.Must(t, exec.Command("tar", "-C", dir, "-xf", archive).Run())
 	goCommand(t, dir, "build", "-o", "released", "./integration/fixture")
 	return filepath.Join(dir, "released")
 }
@@ -34,8 +35,8 @@ func TestUpgradesFromTheReleaseAndBack(t *testing.T) {
 			dir := t.TempDir()
 			program, pidFile := filepath.Join(dir, "service"), filepath.Join(dir, "pid")
 			install := func(binary string) {
-				must(t, os.Symlink(binary, program+".new"))
-				must(t, os.Rename(program+".new", program))
+				testkit.Must(t, os.Symlink(binary, program+".new"))
+				testkit.Must(t, os.Rename(program+".new", program))
 			}
 			serving := func() int {
 				text, _ := os.ReadFile(pidFile)
@@ -50,14 +51,14 @@ func TestUpgradesFromTheReleaseAndBack(t *testing.T) {
 			}
 			install(released)
 			u.supervise(s.startWith(cmd).Process.Pid)
-			eventually(t, "the pid file", func() bool { return serving() != 0 })
+			testkit.Eventually(t, "the pid file", func() bool { return serving() != 0 })
 
-			load := rig.Begin(2, func(int) rig.Client { return rig.HTTP1(t.Context(), s.public, rig.Target("/work?ms=2")) })
+			load := testkit.Begin(2, func(int) testkit.Client { return rig.HTTP1(t.Context(), s.public, rig.Target("/work?ms=2")) })
 			for i, next := range []string{binary(fixture), released, binary(fixture)} {
 				awaitServed(t, 20, load)
 				install(next)
-				must(t, syscall.Kill(serving(), syscall.SIGUSR2))
-				eventually(t, "one process to stop", func() bool { return strings.Count(s.printed(), "INFO stopped") == i+1 })
+				testkit.Must(t, syscall.Kill(serving(), syscall.SIGUSR2))
+				testkit.Eventually(t, "one process to stop", func() bool { return strings.Count(s.Output(), "INFO stopped") == i+1 })
 				if running, err := os.Readlink("/proc/" + strconv.Itoa(serving()) + "/exe"); running != next {
 					t.Fatalf("upgrade %d left %q serving, want %q: %v", i+1, running, next, err)
 				}
@@ -67,8 +68,8 @@ func TestUpgradesFromTheReleaseAndBack(t *testing.T) {
 			}
 			awaitServed(t, 20, load)
 			wantNoFailure(t, "HTTP/1.1", load)
-			must(t, syscall.Kill(serving(), syscall.SIGTERM))
-			eventually(t, "the pid file to go", func() bool { return serving() == 0 })
+			testkit.Must(t, syscall.Kill(serving(), syscall.SIGTERM))
+			testkit.Eventually(t, "the pid file to go", func() bool { return serving() == 0 })
 		})
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // press is the time between two signals that a person sends on purpose.
@@ -25,7 +27,7 @@ func TestHealthProbe(t *testing.T) {
 	want("", 0)
 	want("grpc.testing.TestService", 0)
 	want("unknown.Service", 3)
-	s.signal(syscall.SIGTERM)
+	s.Signal(syscall.SIGTERM)
 	s.awaitReadiness(http.StatusServiceUnavailable)
 	want("", 4)
 	want("readiness", 4)
@@ -37,78 +39,78 @@ func TestHealthProbe(t *testing.T) {
 func TestSignalsEscalate(t *testing.T) {
 	s := newService(t, fixture, "PRE_STOP_DELAY=1h", "GRACE=1h", "LASTCALL_CLOSE_TIMEOUT=1h", "POOL_FAULT=hang-close").start()
 	s.begin("/work?ms=3600000&token=hunter2")
-	s.signal(syscall.SIGINT)
-	s.awaitText("stopping")
+	s.Signal(syscall.SIGINT)
+	s.AwaitText("stopping", 1)
 	time.Sleep(press)
-	s.signal(syscall.SIGINT)
-	s.awaitText("POOL_CLOSED")
-	s.awaitText("cut part=public method=GET path=/work age=")
+	s.Signal(syscall.SIGINT)
+	s.AwaitText("POOL_CLOSED", 1)
+	s.AwaitText("cut part=public method=GET path=/work age=", 1)
 	time.Sleep(press)
 	s.stop(1)
-	if strings.Contains(s.printed(), "hunter2") {
+	if strings.Contains(s.Output(), "hunter2") {
 		t.Error("the query reached the log")
 	}
 }
 
 func TestThePlatformIsGuessed(t *testing.T) {
 	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=127.0.0.1", "K_SERVICE=orders", "GITHUB_ACTIONS=", "GITLAB_CI=").start()
-	s.wantText("starting platform=kubernetes platform_limit=30s delay=5s max_delay=11.5s grace=10s max_shutdown=29.5s")
-	s.signal(syscall.SIGTERM)
+	s.WantText("starting platform=kubernetes platform_limit=30s delay=5s max_delay=11.5s grace=10s max_shutdown=29.5s")
+	s.Signal(syscall.SIGTERM)
 	s.awaitReadiness(http.StatusServiceUnavailable)
 	time.Sleep(press)
-	s.signal(syscall.SIGTERM)
+	s.Signal(syscall.SIGTERM)
 	time.Sleep(press)
-	s.signal(syscall.SIGINT)
+	s.Signal(syscall.SIGINT)
 	s.wantExit(0)
-	s.wantText("second signal (interrupt)")
+	s.WantText("second signal (interrupt)")
 }
 
 func TestProcessOneIsInAContainer(t *testing.T) {
 	if os.Geteuid() != 0 {
-		unavailable(t, "a namespace of process ids needs root")
+		testkit.Unavailable(t, "a namespace of process ids needs root")
 	}
 	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=")
 	cmd := s.command()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 	s.startWith(cmd)
 	s.stop(0)
-	s.wantText("starting platform=docker platform_limit=10s")
+	s.WantText("starting platform=docker platform_limit=10s")
 }
 
 func TestSIGHUPStopsOnlyAProcessWhoseTerminalHasGone(t *testing.T) {
 	window, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	must(t, err)
-	must(t, unix.IoctlSetPointerInt(int(window.Fd()), unix.TIOCSPTLCK, 0))
+	testkit.Must(t, err)
+	testkit.Must(t, unix.IoctlSetPointerInt(int(window.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(window.Fd()), unix.TIOCGPTN)
-	must(t, err)
+	testkit.Must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	must(t, err)
+	testkit.Must(t, err)
 	defer func() { _, _ = terminal.Close(), window.Close() }()
 
 	s := newService(t, fixture, "KUBERNETES_SERVICE_HOST=127.0.0.1")
 	cmd := s.command()
 	cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	s.startWith(cmd)
-	s.wantText("starting platform=none") // A shell in a pod is no deployment.
-	s.signal(syscall.SIGHUP)
-	s.awaitText("serving on after SIGHUP")
-	must(t, window.Close())
+	s.WantText("starting platform=none") // A shell in a pod is no deployment.
+	s.Signal(syscall.SIGHUP)
+	s.AwaitText("serving on after SIGHUP", 1)
+	testkit.Must(t, window.Close())
 	s.wantExit(0)
-	s.wantText(`cause="signal: hangup"`, "POOL_CLOSED")
+	s.WantText(`cause="signal: hangup"`, "POOL_CLOSED")
 }
 
 func TestSignalDuringStart(t *testing.T) {
 	p := launch(t, newService(t, fixture, "POOL_FAULT=slow-open", "PRE_STOP_DELAY=1h").command())
-	p.awaitText("starting")
+	p.AwaitText("starting", 1)
 	p.stop(0)
-	p.wantText("POOL_CLOSED")
+	p.WantText("POOL_CLOSED")
 }
 
 func TestBadSettingIsRefused(t *testing.T) {
 	p := launch(t, newService(t, orders, "LASTCALL_GRACE_PERIOD=15").command())
 	p.wantExit(1)
-	p.wantText("LASTCALL_GRACE_PERIOD", "such as 15s")
-	if strings.Contains(p.printed(), "listening") {
+	p.WantText("LASTCALL_GRACE_PERIOD", "such as 15s")
+	if strings.Contains(p.Output(), "listening") {
 		t.Error("a port was bound")
 	}
 }
@@ -123,7 +125,7 @@ func TestBrokenLogPipe(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, w, err := os.Pipe()
-			must(t, err)
+			testkit.Must(t, err)
 			defer func() { _, _ = r.Close(), w.Close() }()
 			s := newService(t, fixture, "LASTCALL_FLUSH_TIMEOUT=200ms")
 			cmd := s.command()
@@ -131,16 +133,16 @@ func TestBrokenLogPipe(t *testing.T) {
 			s.startWith(cmd)
 			breakPipe(r, w)
 			s.stop(0)
-			s.wantText("POOL_CLOSED")
+			s.WantText("POOL_CLOSED")
 		})
 	}
 }
 
 func TestExamplePrintsCommandsAndATimeline(t *testing.T) {
 	s := newService(t, orders, "LASTCALL_PRE_STOP_DELAY=50ms").start()
-	s.awaitText("curl -d item=tea http://" + s.public + "/orders")
+	s.AwaitText("curl -d item=tea http://"+s.public+"/orders", 1)
 	s.begin("/slow?for=1s")
-	s.signal(syscall.SIGINT)
+	s.Signal(syscall.SIGINT)
 	s.wantExit(0)
-	s.wantText("pre-stop", "drain public", "drain shipper", "close db", "█", "stopped cleanly")
+	s.WantText("pre-stop", "drain public", "drain shipper", "close db", "█", "stopped cleanly")
 }

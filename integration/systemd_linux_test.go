@@ -13,26 +13,27 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // activate returns the command by which systemd's own tool binds the service's three
 // addresses, and at the first connection runs program with the sockets.
 func (s *service) activate(program ...string) *exec.Cmd {
 	args := []string{"-l", s.public, "-l", s.admin, "-l", s.grpc, "--fdname=public:admin:grpc"}
-	return exec.Command(need(s.t, "systemd-socket-activate", "systemd"), append(args, program...)...)
+	return exec.Command(testkit.Need(s.t, "systemd-socket-activate", "systemd"), append(args, program...)...)
 }
 
 func TestSystemdNotifications(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "notify")
 	socket, err := net.ListenPacket("unixgram", path)
-	must(t, err)
+	testkit.Must(t, err)
 	defer socket.Close()
-	must(t, socket.SetDeadline(time.Now().Add(patience)))
+	testkit.Must(t, socket.SetDeadline(time.Now().Add(testkit.Patience)))
 	await := func(want string) {
 		t.Helper()
 		for buf, n := make([]byte, 4096), 0; !strings.Contains(string(buf[:n]), want); {
 			n, _, err = socket.ReadFrom(buf)
-			must(t, err)
+			testkit.Must(t, err)
 		}
 	}
 	s := newService(t, fixture)
@@ -54,10 +55,10 @@ func TestRestartsOnInheritedSockets(t *testing.T) {
 	cc := rig.Connect(t.Context(), s.grpc)
 	defer cc.Close()
 	h2 := rig.HTTP2(t.Context(), s.public, "/work?ms=2")
-	loads := map[string]*rig.Load{
-		"HTTP/1.1": rig.Begin(8, func(int) rig.Client { return rig.HTTP1(t.Context(), s.public, rig.Target("/work?ms=2")) }),
-		"HTTP/2":   rig.Begin(8, func(int) rig.Client { return h2 }),
-		"gRPC":     rig.Begin(8, func(int) rig.Client { return rig.GRPC(cc, 2) }),
+	loads := map[string]*testkit.Load{
+		"HTTP/1.1": testkit.Begin(8, func(int) testkit.Client { return rig.HTTP1(t.Context(), s.public, rig.Target("/work?ms=2")) }),
+		"HTTP/2":   testkit.Begin(8, func(int) testkit.Client { return h2 }),
+		"gRPC":     testkit.Begin(8, func(int) testkit.Client { return rig.GRPC(cc, 2) }),
 	}
 	for name, load := range loads {
 		defer wantNoFailure(t, name, load)
@@ -65,11 +66,11 @@ func TestRestartsOnInheritedSockets(t *testing.T) {
 	for i := range restarts {
 		awaitServed(t, 100, loads["HTTP/1.1"], loads["HTTP/2"], loads["gRPC"])
 		text, err := os.ReadFile(filepath.Join(dir, "pid"))
-		must(t, err)
+		testkit.Must(t, err)
 		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		must(t, err)
-		must(t, syscall.Kill(pid, syscall.SIGTERM))
-		eventually(t, "the next process", func() bool { return strings.Count(s.printed(), "INFO ready") == i+2 })
+		testkit.Must(t, err)
+		testkit.Must(t, syscall.Kill(pid, syscall.SIGTERM))
+		testkit.Eventually(t, "the next process", func() bool { return strings.Count(s.Output(), "INFO ready") == i+2 })
 	}
 	s.awaitReadiness(http.StatusOK)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A unitState is what systemd would believe of a service.
@@ -76,11 +77,11 @@ type unit struct {
 
 func newUnit(t *testing.T) *unit {
 	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(t.TempDir(), "n")})
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	raw, err := socket.SyscallConn()
-	must(t, err)
-	must(t, raw.Control(func(fd uintptr) { must(t, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1)) }))
+	testkit.Must(t, err)
+	testkit.Must(t, raw.Control(func(fd uintptr) { testkit.Must(t, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1)) }))
 	return &unit{t: t, socket: socket}
 }
 
@@ -106,7 +107,7 @@ func (u *unit) supervise(pid int) {
 
 func (u *unit) await(what string, holds func(unitState) bool) (now unitState) {
 	u.t.Helper()
-	eventually(u.t, what, func() bool {
+	testkit.Eventually(u.t, what, func() bool {
 		u.mu.Lock()
 		defer u.mu.Unlock()
 		now = u.now
@@ -119,12 +120,12 @@ func (u *unit) await(what string, holds func(unitState) bool) (now unitState) {
 func (u *unit) reload() (before, after unitState) {
 	u.t.Helper()
 	var clock unix.Timespec
-	must(u.t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock))
+	testkit.Must(u.t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &clock))
 	u.mu.Lock()
 	u.now.signalled = clock.Nano() / 1000
 	before = u.now
 	u.mu.Unlock()
-	must(u.t, syscall.Kill(before.main, syscall.SIGUSR2))
+	testkit.Must(u.t, syscall.Kill(before.main, syscall.SIGUSR2))
 	ended := u.await("the reload", func(now unitState) bool { return now.reloads > before.reloads })
 	return before, u.await("the watchdog", func(now unitState) bool { return now.pings > ended.pings })
 }
@@ -139,7 +140,7 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 			args, addresses := []string{"/bin/sh", "-c", `WATCHDOG_PID=$$ exec "$0"`, binary(fixture)}, []string{s.public}
 			if activated {
 				addresses = append(addresses, testaddr.Free(t))
-				tool := []string{need(t, "systemd-socket-activate", "systemd"), "--fdname=public:public:admin:grpc"}
+				tool := []string{testkit.Need(t, "systemd-socket-activate", "systemd"), "--fdname=public:public:admin:grpc"}
 				for _, address := range []string{addresses[0], addresses[1], s.admin, s.grpc} {
 					tool = append(tool, "-l", address)
 				}
@@ -155,15 +156,15 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 
 			cc := rig.Connect(t.Context(), s.grpc)
 			defer cc.Close()
-			loads := []*rig.Load{rig.Begin(2, func(int) rig.Client { return rig.GRPC(cc, 2) })}
+			loads := []*testkit.Load{testkit.Begin(2, func(int) testkit.Client { return rig.GRPC(cc, 2) })}
 			for _, address := range addresses {
-				loads = append(loads, rig.Begin(2, func(int) rig.Client { return rig.HTTP1(t.Context(), address, rig.Target("/work?ms=2")) }))
+				loads = append(loads, testkit.Begin(2, func(int) testkit.Client { return rig.HTTP1(t.Context(), address, rig.Target("/work?ms=2")) }))
 			}
 			var now unitState
 			for _, fails := range []bool{false, true, false} {
 				awaitServed(t, 20, loads...)
-				if must(t, os.RemoveAll(broken)); fails {
-					must(t, os.WriteFile(broken, nil, 0o600))
+				if testkit.Must(t, os.RemoveAll(broken)); fails {
+					testkit.Must(t, os.WriteFile(broken, nil, 0o600))
 				}
 				var before unitState
 				before, now = u.reload()
@@ -171,13 +172,13 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 					t.Fatalf("from %+v to %+v", before, now)
 				}
 				// Each upgrade ends one process, which has then sent all that it will.
-				eventually(t, "the other process to stop", func() bool { return strings.Count(s.printed(), "INFO stopped") == now.reloads })
+				testkit.Eventually(t, "the other process to stop", func() bool { return strings.Count(s.Output(), "INFO stopped") == now.reloads })
 			}
 			awaitServed(t, 20, loads...)
 			for i, load := range loads {
 				wantNoFailure(t, fmt.Sprint("load ", i), load)
 			}
-			must(t, syscall.Kill(now.main, syscall.SIGTERM))
+			testkit.Must(t, syscall.Kill(now.main, syscall.SIGTERM))
 			now = u.await("the last status", func(now unitState) bool { return strings.HasPrefix(now.status, "stopped cleanly") })
 			if s.wantExit(0); now.state != "stopping" || now.falseStopper != 0 {
 				t.Errorf("at the end: %+v", now)
@@ -188,18 +189,18 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 
 func TestDocumentedUnitsAreValid(t *testing.T) {
 	page, err := os.ReadFile("../docs/systemd.md")
-	must(t, err)
+	testkit.Must(t, err)
 	dir, args := t.TempDir(), []string{"verify", "--man=no"}
 	for _, block := range regexp.MustCompile("(?s)```ini\n# (\\S+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		path := filepath.Join(dir, block[1])
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(t, os.WriteFile(path, []byte(strings.ReplaceAll(block[2], "/usr/local/bin/orders", binary(orders))), 0o644))
+		testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		testkit.Must(t, os.WriteFile(path, []byte(strings.ReplaceAll(block[2], "/usr/local/bin/orders", binary(orders))), 0o644))
 		if filepath.Ext(path) != ".conf" {
 			args = append(args, path)
 		}
 	}
 	// A setting that it does not know is only printed.
-	out, err := exec.Command(need(t, "systemd-analyze", "systemd"), args...).CombinedOutput()
+	out, err := exec.Command(testkit.Need(t, "systemd-analyze", "systemd"), args...).CombinedOutput()
 	if err != nil || strings.Contains(string(out), "orders") || len(args) < 5 {
 		t.Errorf("systemd-analyze %s: %v\n%s", args, err, out)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/check"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const (
@@ -96,9 +97,9 @@ func TestUnderTini(t *testing.T) {
 
 func isAlive(t *testing.T, pidFile string) bool {
 	text, err := os.ReadFile(pidFile)
-	must(t, err)
+	testkit.Must(t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	must(t, err)
+	testkit.Must(t, err)
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	return err == nil && !bytes.Contains(stat, []byte(") Z "))
 }
@@ -111,7 +112,7 @@ func TestItEndsItsOwnDescendantsAndNoOthers(t *testing.T) {
 	// The stranger is a child of the check's process. It ends when its input does.
 	outer := exec.Command("sh", slices.Concat(shell(s.expand(`exec 3<&0; cat <&3 >/dev/null 2>&1 & echo $! > DIR/stranger; exec "$@"`))[1:], cmd.Args)...)
 	input, keep, err := os.Pipe()
-	must(t, err)
+	testkit.Must(t, err)
 	defer func() { _, _ = input.Close(), keep.Close() }()
 	outer.Env, outer.Stdin = cmd.Env, input
 	out, _ := outer.Output()
@@ -160,7 +161,7 @@ func TestNothingIsProved(t *testing.T) {
 func TestTheTextReport(t *testing.T) {
 	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer taken.Close()
 	s := newScene(t)
 	program := func(limit, script string) []string {
@@ -194,13 +195,13 @@ func TestInterruptKillsEveryDescendant(t *testing.T) {
 	cmd := s.command(s.args(http1, "hangs", shell(`trap : TERM; setsid "$@"; true`)...))
 	var out bytes.Buffer
 	cmd.Stderr = &out
-	must(t, cmd.Start())
+	testkit.Must(t, cmd.Start())
 	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(10 * time.Millisecond) {
 		if code, _, _ := command(t, "probe", s.web); code == 0 {
 			break
 		}
 	}
-	must(t, cmd.Process.Signal(syscall.SIGINT))
+	testkit.Must(t, cmd.Process.Signal(syscall.SIGINT))
 	_ = cmd.Wait()
 	if cmd.ProcessState.ExitCode() != exitInterrupted {
 		t.Errorf("%v: %s", cmd.ProcessState, &out)

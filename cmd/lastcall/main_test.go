@@ -17,14 +17,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/lastcall/lastcall/internal/check"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func command(t *testing.T, args ...string) (code int, stdout, stderr string) {
 	var out, errs strings.Builder
@@ -35,7 +29,7 @@ func command(t *testing.T, args ...string) (code int, stdout, stderr string) {
 // The program here does not exist, so nothing is loaded even if a guard fails.
 func TestBadUsage(t *testing.T) {
 	huge := filepath.Join(t.TempDir(), "huge")
-	must(t, os.WriteFile(huge, make([]byte, check.MaxFile+1), 0o600))
+	testkit.Must(t, os.WriteFile(huge, make([]byte, check.MaxFile+1), 0o600))
 	for flags, want := range map[string]string{
 		"--bogus=hunter2":                       "there is no flag --bogus",
 		"-ume:hunter2":                          "there is no flag -u\n",
@@ -92,7 +86,7 @@ func TestFlagAfterTheProgram(t *testing.T) {
 		t.Errorf("without --: %v", err)
 	}
 	f := newCheckFlags()
-	must(t, f.resolve(slices.Insert(args, 2, "--")))
+	testkit.Must(t, f.resolve(slices.Insert(args, 2, "--")))
 	if f.config.Lag != 0 || len(f.config.Command) != 3 {
 		t.Errorf("with --: %+v", f.config)
 	}
@@ -153,7 +147,7 @@ func TestOnlyThisMachineIsATarget(t *testing.T) {
 		"127.0.0.1": true, "[::1]": true, "LocalHost": true, "api.localhost": true, "0.0.0.0": true,
 		"192.0.2.1": false, "[2001:db8::1]": false, "service.invalid": false, "localhost.invalid": false, "127.0.0.1@service.invalid": false,
 	} {
-		must(t, os.WriteFile(file, []byte("GET http://"+host), 0o600))
+		testkit.Must(t, os.WriteFile(file, []byte("GET http://"+host), 0o600))
 		for _, flags := range []string{"--http " + host, "--http2 https://" + host, "--grpc " + host + ":1", "--http :1 --ready ws://" + host, "--requests " + file} {
 			if _, err := resolve(flags); want && err != nil || !want && !errors.Is(err, check.ErrNotLocal) {
 				t.Errorf("%s for %s: %v", flags, host, err)
@@ -169,7 +163,7 @@ func TestProbe(t *testing.T) {
 	web := httptest.NewServer(mux)
 	defer web.Close()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	rpc, status := grpc.NewServer(), grpchealth.NewServer()
 	status.SetServingStatus("down", healthpb.HealthCheckResponse_NOT_SERVING)
 	healthpb.RegisterHealthServer(rpc, status)

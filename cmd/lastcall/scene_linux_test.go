@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/check"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // A scene is one server's addresses and folder, for which a test writes WEB, RPC and DIR.
@@ -33,7 +34,7 @@ func (s scene) expand(text string) string {
 }
 
 func (s scene) write(name, text string) {
-	must(s.T, os.WriteFile(filepath.Join(s.dir, name), []byte(s.expand(text)), 0o600))
+	testkit.Must(s.T, os.WriteFile(filepath.Join(s.dir, name), []byte(s.expand(text)), 0o600))
 }
 
 // args splits the flags at spaces, and takes a tilde for a space within a value.

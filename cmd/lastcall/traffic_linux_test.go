@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastcall/lastcall/internal/check"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestStreams(t *testing.T) {
@@ -89,14 +90,14 @@ func TestAcknowledgedWork(t *testing.T) {
 
 func (s scene) sortedLines(name string) []string {
 	text, err := os.ReadFile(filepath.Join(s.dir, name))
-	must(s.T, err)
+	testkit.Must(s.T, err)
 	return slices.Sorted(strings.Lines(string(text)))
 }
 
 func TestRealEndpointOverTLS(t *testing.T) {
 	server, _ := testcert.Pair(t)
 	key, err := x509.MarshalPKCS8PrivateKey(server.Certificates[0].PrivateKey)
-	must(t, err)
+	testkit.Must(t, err)
 	certText := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificates[0].Certificate[0]}))
 	keyText := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
 	for name, w := range map[string]row{
@@ -109,7 +110,7 @@ func TestRealEndpointOverTLS(t *testing.T) {
 			t.Parallel()
 			s := newScene(t)
 			for name, text := range map[string]string{"cert": certText, "key": keyText, "both": certText + keyText, "body": strings.Repeat("\x00", largeBody)} {
-				must(t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+				testkit.Must(t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
 			}
 			w.server = s.expand("lastcall, TLS DIR/both")
 			w.flags += " --http https://WEB/guarded?hunter2 --http2 https://WEB/guarded -H Host:127.0.0.1 -H Authorization:~Bearer~hunter2 -d @DIR/body"
@@ -151,13 +152,13 @@ func TestWaiversAndJUnit(t *testing.T) {
 				t.Errorf("exit code %d:\n%s", code, out)
 			}
 			text, err := os.ReadFile(filepath.Join(s.dir, "report.xml"))
-			must(t, err)
+			testkit.Must(t, err)
 			var got struct {
 				Failures []string `xml:"testsuite>testcase>failure"`
 				Errors   []string `xml:"testsuite>testcase>error"`
 				Skipped  []string `xml:"testsuite>testcase>skipped"`
 			}
-			must(t, xml.Unmarshal(text, &got))
+			testkit.Must(t, xml.Unmarshal(text, &got))
 			if len(got.Failures) != test.failures || len(got.Errors) != test.errors || len(got.Skipped) != test.skipped {
 				t.Errorf("%s", text)
 			}

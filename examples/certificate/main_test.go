@@ -12,24 +12,18 @@ import (
 	"testing"
 
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // issue writes a new certificate and its key, and returns a configuration that trusts only that.
 func issue(t *testing.T, certFile, keyFile string) *tls.Config {
 	server, client := testcert.Pair(t)
 	cert := server.Certificates[0]
 	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
-	must(t, err)
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}), 0o600))
+	testkit.Must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	return client
 }
 
@@ -58,7 +52,7 @@ func TestRenewal(t *testing.T) {
 	wantServed("after a failed reload", trusting(first))
 
 	second := issue(t, certFile, keyFile)
-	must(t, app.Reload(t.Context()))
+	testkit.Must(t, app.Reload(t.Context()))
 	wantServed("after the renewal", trusting(second))
 	wantServed("on a connection from before the renewal", connected)
 

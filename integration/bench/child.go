@@ -14,6 +14,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const (
@@ -87,7 +88,7 @@ func (c *child) end() {
 }
 
 // client returns a client with a connection of its own, whose requests take ms.
-func (c *child) client(protocol rig.Protocol, ms int32) rig.Client {
+func (c *child) client(protocol rig.Protocol, ms int32) testkit.Client {
 	target := "/"
 	if ms > 0 {
 		target = fmt.Sprintf("/%dms", ms)
@@ -102,7 +103,7 @@ func (c *child) client(protocol rig.Protocol, ms int32) rig.Client {
 }
 
 // jsonClient is like client, for the handlers that decode and encode an order.
-func (c *child) jsonClient(protocol rig.Protocol) rig.Client {
+func (c *child) jsonClient(protocol rig.Protocol) testkit.Client {
 	body := sampleOrder()
 	if protocol == http1 {
 		text := string(body)
@@ -122,8 +123,8 @@ func (c *child) connect() *grpc.ClientConn {
 }
 
 // clients returns 32 clients. Where the protocol allows, eight share a connection.
-func clients(protocol rig.Protocol, connect func(i int32) rig.Client) []rig.Client {
-	all := make([]rig.Client, 32)
+func clients(protocol rig.Protocol, connect func(i int32) testkit.Client) []testkit.Client {
+	all := make([]testkit.Client, 32)
 	for i := range int32(len(all)) {
 		if protocol == http1 || i < 4 {
 			all[i] = connect(i)
@@ -159,6 +160,6 @@ func (h habit) String() string {
 	return string(h.protocol)
 }
 
-func begin(clients []rig.Client) *rig.Load {
-	return rig.Begin(len(clients), func(i int) rig.Client { return clients[i] })
+func begin(clients []testkit.Client) *testkit.Load {
+	return testkit.Begin(len(clients), func(i int) testkit.Client { return clients[i] })
 }

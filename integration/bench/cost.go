@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const (
@@ -17,7 +18,7 @@ func emptyThroughput(s settings) {
 	throughput(s, s.among(http1, http2, gRPC), emptyClient)
 }
 
-func emptyClient(c *child, protocol rig.Protocol) rig.Client { return c.client(protocol, 0) }
+func emptyClient(c *child, protocol rig.Protocol) testkit.Client { return c.client(protocol, 0) }
 
 func jsonThroughput(s settings) { throughput(s, s.among(http1, gRPC), (*child).jsonClient) }
 
@@ -25,16 +26,16 @@ func jsonThroughput(s settings) { throughput(s, s.among(http1, gRPC), (*child).j
 func otelThroughput(s settings) { throughput(s, s.among(gRPC), emptyClient, "-otel") }
 
 // throughput runs the two servers in turn, in the order ABBA.
-func throughput(s settings, protocols []rig.Protocol, connect func(*child, rig.Protocol) rig.Client, flags ...string) {
+func throughput(s settings, protocols []rig.Protocol, connect func(*child, rig.Protocol) testkit.Client, flags ...string) {
 	for _, protocol := range protocols {
 		var ratios, extra, bareCost []float64
 		var rates [2][]float64
 		var mallocs, served [2]float64
 		for len(ratios) < s.pairs {
 			children := [2]*child{spawn(bare, flags...), spawn(lastcall, flags...)}
-			var callers [2][]rig.Client
+			var callers [2][]testkit.Client
 			for i, c := range children {
-				callers[i] = clients(protocol, func(int32) rig.Client { return connect(c, protocol) })
+				callers[i] = clients(protocol, func(int32) testkit.Client { return connect(c, protocol) })
 				runFor(callers[i], slice/2)
 			}
 			for pair := range pairsPerProcess {
@@ -61,7 +62,7 @@ func throughput(s settings, protocols []rig.Protocol, connect func(*child, rig.P
 	}
 }
 
-func runFor(clients []rig.Client, d time.Duration) (served float64, took time.Duration) {
+func runFor(clients []testkit.Client, d time.Duration) (served float64, took time.Duration) {
 	began := time.Now()
 	load := begin(clients)
 	time.Sleep(d)

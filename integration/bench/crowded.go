@@ -12,6 +12,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // manyConnections stops servers whose connections have carried one request and are idle.
@@ -84,7 +85,7 @@ func holdCost(settings) {
 
 // openHTTPStream leaves its connection open after the stream, as a client with a pool does.
 func (c *child) openHTTPStream() {
-	conn, err := rig.Dial(c.alive, c.HTTP)
+	conn, err := testkit.Dial(c.alive, c.HTTP)
 	check(err)
 	c.closers = append(c.closers, conn)
 	_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: test\r\n\r\n", streamPath)

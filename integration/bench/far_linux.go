@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastcall/lastcall/integration/internal/lab"
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const farClients = 32
@@ -25,7 +26,7 @@ func farLoss(s settings) {
 	modes := [...]string{bare, lastcall}
 	for _, rtt := range s.roundTrips {
 		// The stops mostly sleep, so those of one round trip run side by side.
-		tallies := make([][len(modes)]rig.Tally, len(habits))
+		tallies := make([][len(modes)]testkit.Tally, len(habits))
 		var running sync.WaitGroup
 		for i, h := range habits {
 			for j, mode := range modes {
@@ -46,7 +47,7 @@ func farLoss(s settings) {
 	}
 }
 
-func farStop(program, mode string, h habit, rtt time.Duration, total *rig.Tally) {
+func farStop(program, mode string, h habit, rtt time.Duration, total *testkit.Tally) {
 	network, err := lab.New(lab.Path{RoundTrip: rtt})
 	check(err)
 	defer network.Close()

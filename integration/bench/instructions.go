@@ -29,7 +29,7 @@ func executed(mode string, protocol rig.Protocol, requests int) (total float64) 
 	self, err := os.Executable()
 	check(err)
 	counts := filepath.Join(os.TempDir(), fmt.Sprint("bench-counts-", os.Getpid()))
-	defer os.Remove(counts)
+	defer func() { _ = os.Remove(counts) }()
 	cmd := exec.Command("valgrind", "--quiet", "--log-file="+os.DevNull, "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file="+counts, self, "-serve", mode)
 	// An idle processor spins, and preemption sends signals. Both vary from run to run.
 	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1")

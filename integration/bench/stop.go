@@ -8,6 +8,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 // flip times from the signal until a Watch client hears NOT_SERVING.
@@ -63,7 +64,7 @@ func loss(s settings) {
 			var example error
 			for range s.stops {
 				c := spawn(mode)
-				load := begin(clients(protocol, func(i int32) rig.Client { return c.client(protocol, i%4) }))
+				load := begin(clients(protocol, func(i int32) testkit.Client { return c.client(protocol, i%4) }))
 				load.Await(500)
 				c.signal()
 				c.wait()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 const (
@@ -40,7 +41,7 @@ func upgrades(s settings) {
 		records := make([]record, len(habits))
 		for i, h := range habits {
 			for range clientsPerHabit {
-				running.Go(func() { records[i].call(ctx, l.endpoint(h.protocol, rig.Dial), h.fresh) })
+				running.Go(func() { records[i].call(ctx, l.endpoint(h.protocol, testkit.Dial), h.fresh) })
 			}
 		}
 		began := time.Now()
@@ -62,7 +63,7 @@ func upgrades(s settings) {
 
 // A record is what the clients of one habit saw.
 type record struct {
-	rig.Tally
+	testkit.Tally
 	mu      sync.Mutex
 	slowest time.Duration
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/lastcall/lastcall/examples/ecosystem/internal/trial"
 	"github.com/lastcall/lastcall/internal/testaddr"
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
@@ -58,7 +59,7 @@ func TestDelayFollowsTrafficAndEveryRequestThatRanIsAnswered(t *testing.T) {
 		clients = append(clients, func(ctx context.Context, millis int) error {
 			if _, err := trial.Post(ctx, client, fmt.Sprintf("https://%s/?ms=%d", addr, millis), "{}"); err != nil {
 				// UDP has no refusal to tell from a loss, so the counts below decide.
-				return fmt.Errorf("%w: %w", trial.ErrRefused, err)
+				return fmt.Errorf("%w: %w", testkit.ErrRefused, err)
 			}
 			return nil
 		})

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastcall/lastcall/examples/ecosystem/internal/trial"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestMain(m *testing.M) { trial.Main(m, main) }
@@ -26,18 +27,18 @@ func TestStopLosesNothingAndHealthFlips(t *testing.T) {
 	p := trial.Example(t, "HTTP_ADDR="+web, "GRPC_ADDR="+rpc)
 	p.AwaitText("INFO ready", 1)
 	conn, err := grpc.NewClient(rpc, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	trial.Must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
 	health, readiness := healthpb.NewHealthClient(conn), &healthpb.HealthCheckRequest{Service: "readiness"}
 	watch, err := health.Watch(t.Context(), readiness)
-	trial.Must(t, err)
+	testkit.Must(t, err)
 	first, err := watch.Recv()
-	trial.Must(t, err)
+	testkit.Must(t, err)
 
 	check := func(ctx context.Context, _ int) error {
 		_, err := health.Check(ctx, readiness)
 		if status.Code(err) == codes.Unavailable && strings.Contains(err.Error(), "Error while dialing") {
-			return trial.ErrRefused
+			return testkit.ErrRefused
 		}
 		return err
 	}

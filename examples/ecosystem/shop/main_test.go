@@ -18,6 +18,7 @@ import (
 
 	"github.com/lastcall/lastcall/examples/ecosystem/internal/trial"
 	"github.com/lastcall/lastcall/internal/testaddr"
+	"github.com/lastcall/lastcall/internal/testkit"
 )
 
 func TestMain(m *testing.M) { trial.Main(m, main) }
@@ -39,20 +40,20 @@ func get(url string) string {
 }
 
 // servers returns a function for each that starts it, always on the same ports.
-func servers(t *testing.T) (start map[string]func() *trial.Process, natsAddr, consulAddr string) {
-	nats, consul := trial.Need(t, "nats-server", "Debian's nats-server"), trial.Need(t, "consul", "consul from conda-forge")
+func servers(t *testing.T) (start map[string]func() *testkit.Process, natsAddr, consulAddr string) {
+	nats, consul := testkit.Need(t, "nats-server", "Debian's nats-server"), testkit.Need(t, "consul", "consul from conda-forge")
 	natsAddr, consulAddr = testaddr.Free(t), testaddr.Free(t)
 	host := func(addr string) string { host, _, _ := net.SplitHostPort(addr); return host }
 	port := func(addr string) string { _, port, _ := net.SplitHostPort(addr); return port }
 	store := t.TempDir()
 	config := fmt.Sprintf("disable_update_check = true\nports { http = %s, server = %s, serf_lan = %s, serf_wan = -1, dns = -1, grpc = -1 }",
 		port(consulAddr), port(testaddr.Free(t)), port(testaddr.Free(t)))
-	return map[string]func() *trial.Process{
-		"nats": func() *trial.Process {
-			return trial.Start(t, exec.Command(nats, "-js", "-sd", store, "-a", host(natsAddr), "-p", port(natsAddr)))
+	return map[string]func() *testkit.Process{
+		"nats": func() *testkit.Process {
+			return testkit.Start(t, exec.Command(nats, "-js", "-sd", store, "-a", host(natsAddr), "-p", port(natsAddr)))
 		},
-		"consul": func() *trial.Process {
-			return trial.Start(t, exec.Command(consul, "agent", "-dev", "-bind", host(consulAddr), "-client", host(consulAddr), "-hcl", config))
+		"consul": func() *testkit.Process {
+			return testkit.Start(t, exec.Command(consul, "agent", "-dev", "-bind", host(consulAddr), "-client", host(consulAddr), "-hcl", config))
 		},
 	}, natsAddr, consulAddr
 }
@@ -62,7 +63,7 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 		t.Run(victim, func(t *testing.T) {
 			t.Parallel()
 			start, natsAddr, consulAddr := servers(t)
-			running := map[string]*trial.Process{"nats": start["nats"](), "consul": start["consul"]()}
+			running := map[string]*testkit.Process{"nats": start["nats"](), "consul": start["consul"]()}
 			addr := testaddr.Free(t)
 			env := []string{"HTTP_ADDR=" + addr, "NATS_ADDR=" + natsAddr, "CONSUL_ADDR=" + consulAddr}
 			shop := trial.Example(t, env...)
@@ -71,7 +72,7 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 				report := get("http://" + addr + "/readyz?verbose")
 				return report != "" && !strings.Contains(report, "[!]") && !strings.Contains(report, "[-]") && listed()
 			}
-			trial.Await(t, "a healthy shop", healthy)
+			testkit.Eventually(t, "a healthy shop", healthy)
 
 			var placed atomic.Int64
 			var accepted sync.Map
@@ -96,7 +97,7 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 				t.Errorf("%d of %d orders were answered, or the shop hides the outage", load.Served.Load(), placed.Load())
 			}
 			start[victim]()
-			trial.Await(t, "the shop to recover", healthy)
+			testkit.Eventually(t, "the shop to recover", healthy)
 			shop.AwaitText("delivered", int(load.Served.Load()))
 
 			// The stop comes under load too, so the outbox has orders left. The next process consumes them.
@@ -106,7 +107,7 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 				t.Error("the entry was not withdrawn")
 			}
 			next := trial.Example(t, env...)
-			trial.Await(t, "every accepted order", func() bool {
+			testkit.Eventually(t, "every accepted order", func() bool {
 				for line := range strings.Lines(shop.Output() + next.Output()) {
 					accepted.Delete(strings.TrimSuffix(strings.TrimPrefix(line, `delivered "`), "\"\n"))
 				}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -35,7 +36,7 @@ func TestUntilDrainWithGin(t *testing.T) {
 				})
 				h := serve(t, newApp(), &http.Server{Handler: router})
 				resp, err := http.Get("http://" + h.Addr("web"))
-				must(t, err)
+				testkit.Must(t, err)
 				defer resp.Body.Close()
 				report := h.Stop()
 				got, err := io.ReadAll(resp.Body)

@@ -10,13 +10,6 @@ import (
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newApp(opts ...lifecycle.Option) *lifecycle.App {
 	return lifecycle.New(append(opts, lifecycle.Logger(slog.New(slog.DiscardHandler)))...)
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http2/h2c" //nolint:staticcheck // Programs still use it.
 
 	"github.com/lastcall/lastcall/internal/testcert"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -33,14 +34,14 @@ func get(t *testing.T, transport *http.Transport, url string) *http.Response {
 	t.Helper()
 	t.Cleanup(transport.CloseIdleConnections)
 	resp, err := (&http.Client{Transport: transport}).Get(url)
-	must(t, err)
+	testkit.Must(t, err)
 	return resp
 }
 
 // ConfigureServer leaves a TLSConfig with no certificate.
 func TestConfigureServerWithoutTLS(t *testing.T) {
 	srv := &http.Server{Handler: http.HandlerFunc(sayProtocol)}
-	must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
+	testkit.Must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
 	h := serve(t, newApp(), srv)
 	wantBody(t, get(t, new(http.Transport), "http://"+h.Addr("web")), "HTTP/1.1")
 }
@@ -56,7 +57,7 @@ func TestConfigureServerWithTLS(t *testing.T) {
 		}
 		sayProtocol(w, r)
 	})}
-	must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
+	testkit.Must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
 	h := serve(t, app, srv)
 	newTransport := func() *http.Transport {
 		return &http.Transport{TLSClientConfig: client.Clone(), ForceAttemptHTTP2: true}
@@ -77,16 +78,16 @@ type framer struct {
 
 func greet(t *testing.T, c net.Conn, in io.Reader) framer {
 	t.Cleanup(func() { _ = c.Close() })
-	must(t, c.SetDeadline(time.Now().Add(30*time.Second)))
+	testkit.Must(t, c.SetDeadline(time.Now().Add(30*time.Second)))
 	_, err := io.WriteString(c, http2.ClientPreface)
 	f := framer{http2.NewFramer(c, in), t}
-	must(t, errors.Join(err, f.WriteSettings()))
+	testkit.Must(t, errors.Join(err, f.WriteSettings()))
 	return f
 }
 
 func (f framer) get(stream uint32) {
 	const getRoot = "\x82\x87\x84"
-	must(f.t, f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte(getRoot), EndStream: true, EndHeaders: true}))
+	testkit.Must(f.t, f.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte(getRoot), EndStream: true, EndHeaders: true}))
 }
 
 // next skips to the next frame of type F.
@@ -94,7 +95,7 @@ func next[F http2.Frame](f framer) F {
 	f.t.Helper()
 	for {
 		frame, err := f.ReadFrame()
-		must(f.t, err)
+		testkit.Must(f.t, err)
 		if wanted, ok := frame.(F); ok {
 			return wanted
 		}
@@ -110,7 +111,7 @@ func (f framer) wantTwoGoAways(stream uint32) {
 	ping := next[*http2.PingFrame](f).Data
 	f.get(stream)
 	next[*http2.DataFrame](f)
-	must(f.t, f.WritePing(true, ping))
+	testkit.Must(f.t, f.WritePing(true, ping))
 	if last := next[*http2.GoAwayFrame](f).LastStreamID; last != stream {
 		f.t.Errorf("the final GOAWAY names stream %d, want %d", last, stream)
 	}
@@ -122,10 +123,10 @@ func TestConfigureServerSendsTwoGoAways(t *testing.T) {
 		server, client := testcert.Pair(t)
 		client.NextProtos = []string{"h2"}
 		srv := &http.Server{TLSConfig: server, Handler: http.HandlerFunc(sayProtocol)}
-		must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
+		testkit.Must(t, http2.ConfigureServer(srv, nil)) //nolint:staticcheck // Programs still use it.
 		h := serve(t, app, srv)
 		c, err := tls.Dial("tcp", h.Addr("web"), client)
-		must(t, err)
+		testkit.Must(t, err)
 		if when == "in the drain" {
 			app.Stop(nil)
 			<-app.Draining().Done()
@@ -137,7 +138,7 @@ func TestConfigureServerSendsTwoGoAways(t *testing.T) {
 			app.Stop(nil)
 		}
 		f.wantTwoGoAways(3)
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 		if report := h.Stop(); len(report.Failures) > 0 {
 			t.Errorf("with a client that came %s:\n%v", when, report)
 		}
@@ -153,7 +154,7 @@ func behindH2C(h http.HandlerFunc) *http.Server {
 // dialH2C returns a client that has sent a request on stream 1.
 func dialH2C(t *testing.T, addr string, upgrade bool) (net.Conn, framer) {
 	c, err := net.Dial("tcp", addr)
-	must(t, err)
+	testkit.Must(t, err)
 	in := bufio.NewReader(c)
 	if !upgrade {
 		f := greet(t, c, in)
@@ -161,9 +162,9 @@ func dialH2C(t *testing.T, addr string, upgrade bool) (net.Conn, framer) {
 		return c, f
 	}
 	_, err = io.WriteString(c, "GET / HTTP/1.1\r\nHost: test\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n")
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = http.ReadResponse(in, nil)
-	must(t, err)
+	testkit.Must(t, err)
 	return c, greet(t, c, in)
 }
 
@@ -175,7 +176,7 @@ func TestH2CHandlersClientIsSentAway(t *testing.T) {
 		next[*http2.DataFrame](f)
 		app.Stop(nil)
 		f.wantTwoGoAways(3)
-		must(t, c.Close())
+		testkit.Must(t, c.Close())
 		if report := h.Stop(); len(report.Failures) > 0 {
 			t.Errorf("upgrade %v:\n%v", upgrade, report)
 		}
@@ -191,7 +192,7 @@ func TestH2CHandlersClientThatNeverAnswersIsSentAway(t *testing.T) {
 	app.Stop(nil)
 	next[*http2.GoAwayFrame](f)
 	next[*http2.GoAwayFrame](f)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	if report := h.Stop(); report.ExitCode() != 0 {
 		t.Error(report)
 	}
@@ -208,7 +209,7 @@ func TestH2CHandlerThatOutlivesItsClientIsWaitedFor(t *testing.T) {
 	}))
 	c, _ := dialH2C(t, h.Addr("web"), false)
 	<-entered
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	if report := h.Stop(); !finished.Load() || len(report.Failures) > 0 {
 		t.Errorf("the handler had finished: %v\n%v", finished.Load(), report)
 	}
@@ -221,7 +222,7 @@ func TestH2CHandlersRequestsAreTraffic(t *testing.T) {
 	h.HoldAt(lifecycle.PhasePreStop)
 	f.get(3)
 	next[*http2.DataFrame](f)
-	must(t, c.Close())
+	testkit.Must(t, c.Close())
 	if report := h.Stop(); report.LastRequest.IsZero() {
 		t.Errorf("the delay saw no request:\n%v", report)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/lastcall/lastcall/examples/internal/load"
 	"github.com/lastcall/lastcall/grpcserver"
 	"github.com/lastcall/lastcall/httpserver"
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 	"github.com/lastcall/lastcall/netserver"
@@ -73,10 +74,10 @@ func TestSilentClientsBehindThePROXYProtocol(t *testing.T) {
 	h := lifecycletest.Start(t, app)
 	for _, text := range []string{"", "PROXY TCP4 ", "PROXY TCP4 192.0.2.1 192.0.2.2 1234 80\r\n"} {
 		c, err := net.Dial("tcp", h.Addr("web"))
-		must(t, err)
+		testkit.Must(t, err)
 		defer c.Close()
 		_, err = io.WriteString(c, text)
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	if report := h.Stop(); report.Lost > 0 || slices.ContainsFunc(report.Steps, func(s lifecycle.Step) bool { return s.Phase == lifecycle.PhaseForce }) {
 		t.Error(report)
