@@ -24,7 +24,7 @@ func main() {
 }
 
 func newApp(certFile, keyFile string) *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	var current atomic.Pointer[tls.Certificate]
 	load := func(context.Context) error {
 		cert, err := tls.LoadX509KeyPair(certFile, keyFile)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/reflection"
@@ -21,8 +20,7 @@ import (
 func main() { newApp().Main() }
 
 func newApp() *lifecycle.App {
-	app := lifecycle.New(lifecycle.FromEnv(), lifecycle.PlatformLimit(10*time.Second),
-		lifecycle.GracePeriod(6*time.Second), lifecycle.Timeout(lifecycle.PhaseClose, time.Second), lifecycle.Timeout(lifecycle.PhaseFlush, time.Second))
+	app := lifecycle.New()
 	lifecycle.Add(app, "web", httpserver.Build(func(ctx context.Context) (*http.Server, error) {
 		rpc := grpcserver.NewServer(grpc.ChainStreamInterceptor(grpcserver.EndAtDrain()))
 		reflection.Register(rpc) // Your services go here.

@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	app := lifecycle.New(lifecycle.FromEnv())
+	app := lifecycle.New()
 	nats, orders := broker(demo.Addr("NATS_ADDR", 4222)), newOutbox()
 
 	app.Worker("consumer", nats.consume, lifecycle.RestartForever(), lifecycle.ReportsReady(), lifecycle.Optional())
