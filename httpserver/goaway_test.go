@@ -33,9 +33,10 @@ func (c *client) nextFrame(kind byte) []byte {
 		payload := make([]byte, binary.BigEndian.Uint32(header[:])>>8)
 		_, err = io.ReadFull(c.r, payload)
 		testkit.Must(c.t, err)
-		if header[3] == kind {
+		switch header[3] {
+		case kind:
 			return payload
-		} else if header[3] == frameGoAway {
+		case frameGoAway:
 			c.t.Fatalf("got the GOAWAY %x before a frame of type %d", payload, kind)
 		}
 	}

@@ -132,7 +132,8 @@ func (w *worker) keepRunning(scope *Host) error {
 	p, exhausted := w.part, false
 	interrupted, err := call.Retry(scope.draining, func() (bool, error) { return w.runOnce(scope) }, func(s call.Setback) bool {
 		// A worker that watches App.Stopping would use up its restarts before it was told to stop.
-		if !p.forever && !(p.restarts > 0 && w.followsShutdown(s.Err)) {
+		uncounted := p.forever || p.restarts > 0 && w.followsShutdown(s.Err)
+		if !uncounted {
 			w.restartedAt = slices.DeleteFunc(w.restartedAt, func(at time.Time) bool { return time.Since(at) >= p.restartPeriod })
 			if len(w.restartedAt) == p.restarts {
 				exhausted = p.restarts > 0

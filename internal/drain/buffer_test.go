@@ -60,7 +60,7 @@ func (f framing) serve(l net.Listener) error {
 			defer c.Close()
 			for next := f(c); ; {
 				request, err := next()
-				if err != nil || netserver.Handle(c, "", "", func(context.Context) { fmt.Fprintln(c, strings.TrimSpace(request)) }) != nil {
+				if err != nil || netserver.Handle(c, "", "", func(context.Context) { _, _ = fmt.Fprintln(c, strings.TrimSpace(request)) }) != nil {
 					return
 				}
 			}
