@@ -88,6 +88,9 @@ func IdleHold(d time.Duration) Option {
 // The first branch to drain closes admission on the whole port, and each goes on accepting
 // until trunk has handed over its last connection.
 func Behind(trunk *Server, branch func() net.Listener) Option {
+	if trunk != nil {
+		trunk.inner.ExpectBranches()
+	}
 	return option(func(c *drain.Config) {
 		if trunk == nil || branch == nil {
 			c.Fault = errors.New("the option Behind needs a server and a function: got nil")

@@ -36,11 +36,12 @@ type Server struct {
 
 // New returns a server that calls build at its start.
 func New(build func(context.Context) (Service, error), config Config) *Server {
-	if config.Trunk != nil {
-		config.Trunk.multiplexed.Store(true)
-	}
 	return &Server{config: config, build: build}
 }
+
+// ExpectBranches says that other servers will be behind this one. It must come before the start,
+// and those servers may be made only after that.
+func (s *Server) ExpectBranches() { s.multiplexed.Store(true) }
 
 // Addr returns the address that the server is bound to, or nil before the start.
 func (s *Server) Addr() net.Addr {
