@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -78,6 +79,11 @@ func TestProcessOneIsInAContainer(t *testing.T) {
 }
 
 func TestSIGHUPStopsOnlyAProcessWhoseTerminalHasGone(t *testing.T) {
+	// Under nohup a child would inherit the ignored signal, unless this process handles it.
+	handled := make(chan os.Signal, 1)
+	signal.Notify(handled, syscall.SIGHUP)
+	defer signal.Stop(handled)
+
 	window, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	testkit.Must(t, err)
 	testkit.Must(t, unix.IoctlSetPointerInt(int(window.Fd()), unix.TIOCSPTLCK, 0))
