@@ -87,13 +87,10 @@ func (b *budget) left() (grace, force time.Duration) {
 	return max(grace, 0), max(b.plan.Force+min(grace, 0), 0)
 }
 
-// spare returns how much of the grace period and of the force limit is unused.
+// spare returns how much of the grace period is unused.
 func (b *budget) spare() time.Duration {
-	if b.hurried.Err() != nil {
-		return 0
-	}
-	grace, force := b.left()
-	return min(grace, b.plan.Grace) + force // What is left of the hold after an upgrade is not part of the longest shutdown.
+	grace, _ := b.left()
+	return min(grace, b.plan.Grace) // What is left of the hold after an upgrade is not part of the longest shutdown.
 }
 
 // shareForce makes the unfinished parts share the force limit from now on.

@@ -45,7 +45,7 @@ func TestDeferReportsErrorsAndRefusesNil(t *testing.T) {
 func TestClosersGetWhatTheDrainLeftUnused(t *testing.T) {
 	for want, opt := range map[int]Option{0: {}, 1: Timeout(PhaseClose, 5*time.Second)} {
 		bubble(t, func(t *testing.T, r *rig) {
-			r.OnClose("pool", works(12*time.Second))
+			r.OnClose("pool", works(11*time.Second))
 			r.server(&fakeServer{name: "api", drain: works(3 * time.Second)})
 			r.mustStart()
 			wantExit(t, r.Shutdown(), want)

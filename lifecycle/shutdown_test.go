@@ -207,7 +207,7 @@ func TestFaultyClosersLeaveTimeForTheRest(t *testing.T) {
 		r.pool("fine", succeed, works(400*time.Millisecond))
 		r.mustStart()
 		report := r.Shutdown()
-		r.wantAt("close fails", 16*time.Second-3*closeReserve)
+		r.wantAt("close fails", 15*time.Second-3*closeReserve)
 		wantText(t, wantFailure(t, report, "hangs", PhaseClose, ErrAbandoned), "(*rig).hang")
 		wantFailure(t, report, "fails", PhaseClose, errBoom)
 		wantText(t, wantFailure(t, report, "panics", PhaseClose, errBoom), "panicBoom")
