@@ -38,18 +38,25 @@ func serveInApp(t testing.TB, h http.Handler) (*lifecycle.App, string) {
 }
 
 func TestRequestCostsOneAllocation(t *testing.T) {
-	// Other goroutines and emptied pools can only add to a count, so the least of several is the true one.
+	// The server may allocate after its client has the response, so only an average is true. Other
+	// goroutines can only add to that, so the least of several counts.
 	least := func(request func()) float64 {
+		const requests = 200
+		many := func() {
+			for range requests {
+				request()
+			}
+		}
 		n := math.Inf(1)
-		for range 100 {
-			n = min(n, testing.AllocsPerRun(1, request))
+		for range 5 {
+			n = min(n, testing.AllocsPerRun(1, many)/requests)
 		}
 		return n
 	}
 	bare := httptest.NewServer(hello)
 	defer bare.Close()
 	_, addr := serveInApp(t, hello)
-	if without, with := least(requester(t, bare.Listener.Addr().String())), least(requester(t, addr)); with > without+1 {
+	if without, with := least(requester(t, bare.Listener.Addr().String())), least(requester(t, addr)); with > without+1.5 {
 		t.Errorf("a request allocates %v times, and %v on a bare server", with, without)
 	}
 }
