@@ -7,6 +7,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/textproto"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -61,8 +62,14 @@ func TestTunnelsAndUpgradesDoNotSayClose(t *testing.T) {
 	s.HoldAt(lifecycle.PhasePreStop)
 	for _, request := range []string{"CONNECT test:1 HTTP/1.1\r\nHost: test\r\n\r\n", get} {
 		c := s.dial().send(request)
-		if resp := c.header(); resp.Close {
-			t.Errorf("%s says close", resp.Status)
+		// ReadResponse would take a tunnel's 200, which may have no length, for one that says close.
+		text := textproto.NewReader(c.r)
+		status, err := text.ReadLine()
+		testkit.Must(t, err)
+		header, err := text.ReadMIMEHeader()
+		testkit.Must(t, err)
+		if header.Get("Connection") == "close" {
+			t.Errorf("%s says close", status)
 		}
 		testkit.Must(t, c.Close())
 	}

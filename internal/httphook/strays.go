@@ -72,7 +72,8 @@ func (s Strays) countIn(profile, frame string) (total int) {
 		heading, _, _ := strings.Cut(group, "\n")
 		count, addresses, _ := strings.Cut(heading, " @")
 		rootIsCutOff := strings.Count(addresses, " ") >= profileDepth
-		if rootIsCutOff || has(frame) || has(streamFrame) {
+		inStreamHandler := has(streamFrame) && has(".ServeHTTP") // The goroutine outlives its handler for a moment.
+		if rootIsCutOff || has(frame) || inStreamHandler {
 			n, _ := strconv.Atoi(count)
 			total += n
 		}
