@@ -26,7 +26,8 @@ var errBadItem = errors.New("item: want 1 to 200 bytes of text")
 // file. Unless DATABASE_FILE names that file, it lasts only as long as the process.
 type store struct {
 	db      *sql.DB
-	shared  bool // Other replicas use the same database.
+	pings   *sql.DB // The check has its own pool, which no burst of requests can use up.
+	shared  bool    // Other replicas use the same database.
 	scratch string
 }
 
@@ -46,6 +47,9 @@ func openStore(ctx context.Context) (_ *store, err error) {
 	}
 	if s.db, err = sql.Open(driver, source); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.scratch))
+	}
+	if s.pings, err = sql.Open(driver, source); err != nil {
+		return nil, errors.Join(err, s.db.Close(), os.RemoveAll(s.scratch))
 	}
 	s.db.SetMaxOpenConns(conns)
 	s.db.SetMaxIdleConns(conns)
@@ -69,10 +73,10 @@ func finalIfHopeless(err error) error {
 }
 
 func closeStore(_ context.Context, s *store) error {
-	return errors.Join(s.db.Close(), os.RemoveAll(s.scratch))
+	return errors.Join(s.db.Close(), s.pings.Close(), os.RemoveAll(s.scratch))
 }
 
-func (s *store) ping(ctx context.Context) error { return s.db.PingContext(ctx) }
+func (s *store) ping(ctx context.Context) error { return s.pings.PingContext(ctx) }
 
 func (s *store) place(ctx context.Context, item string) (*Order, error) {
 	item = strings.TrimSpace(item)
