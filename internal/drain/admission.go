@@ -126,7 +126,7 @@ func (p *port) turnAway(listeners []net.Listener) (refusing bool) {
 		case *net.UnixListener:
 			err = errors.New("the socket has no file to remove")
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, net.ErrClosed) { // The cut may have closed it, which refuses them too.
 			refusing = false
 			p.table.doubt(clientsNotRefused, fmt.Errorf("could not turn new clients away, so one that connects as the port closes may be reset: %w", err))
 		}
