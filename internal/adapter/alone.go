@@ -11,6 +11,7 @@ import (
 	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 // An App is a *lifecycle.App, whose report has the type R.
@@ -27,12 +28,13 @@ func ServeAlone[S comparable, R interface{ Err() error }](ctx context.Context, a
 	a.OnlyAlone = false
 	defer door.To(app).GuardSignals()()
 	defer a.closeUnservedListener()
+	ctx, release := surviveRepeat(ctx)
+	defer release()
 	if err := app.Start(ctx); err != nil && !errors.Is(err, core.ErrStopping) {
 		return err
 	}
 	select {
 	case <-ctx.Done():
-		defer surviveRepeat(context.Cause(ctx))()
 		app.Stop(context.Cause(ctx))
 	case <-app.Stopping().Done():
 	}
@@ -49,12 +51,25 @@ func (a *Adapter[S]) closeUnservedListener() {
 
 // surviveRepeat keeps a second SIGTERM, which some platforms send, from killing a program that stopped
 // listening after the first. It does nothing unless a context from signal.NotifyContext gave the cause,
-// since any other program may rely on that signal to end it.
-func surviveRepeat(cause error) (release func()) {
-	if !strings.HasSuffix(cause.Error(), " signal received") {
-		return func() {}
+// since any other program may rely on that signal to end it. The context that it returns ends after ctx,
+// once that is seen to, which may be before the start has returned.
+func surviveRepeat(ctx context.Context) (_ context.Context, release func()) {
+	if ctx.Err() != nil {
+		return ctx, func() {} // Nothing will be served.
 	}
-	ignored := make(chan os.Signal, 1)
-	signal.Notify(ignored, syscall.SIGTERM)
-	return func() { signal.Stop(ignored) }
+	guarded, ignored := latch.Under(context.WithoutCancel(ctx)), make(chan os.Signal, 1)
+	callOff := context.AfterFunc(ctx, func() {
+		cause := context.Cause(ctx)
+		if strings.HasSuffix(cause.Error(), " signal received") {
+			signal.Notify(ignored, syscall.SIGTERM)
+		}
+		guarded.Fire(cause)
+	})
+	return guarded, func() {
+		if callOff() {
+			guarded.Fire(nil)
+		}
+		<-guarded.Done()
+		signal.Stop(ignored)
+	}
 }
