@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/lastcall/lastcall/internal/core"
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 // hookBase makes the requests' contexts belong to the part, and end at its cut and no sooner.
@@ -64,17 +65,5 @@ func (c *connContext) Value(key any) any {
 
 // withValuesOf returns a context that ends with parent, and has the values of front ahead of parent's.
 func withValuesOf(front, parent context.Context) context.Context {
-	return layered{parent, context.WithoutCancel(front)}
-}
-
-type layered struct {
-	context.Context
-	front context.Context
-}
-
-func (c layered) Value(key any) any {
-	if v := c.front.Value(key); v != nil {
-		return v
-	}
-	return c.Context.Value(key)
+	return latch.Layer(parent, context.WithoutCancel(front), parent)
 }

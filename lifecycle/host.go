@@ -104,22 +104,9 @@ func locate(ctx context.Context) (context.Context, *Host) {
 	}
 	h := HostOf(request)
 	if ctx.Done() == nil {
-		return layered{request, ctx}, h
+		return latch.Layer(request, request, ctx), h
 	}
 	return h.Attach(ctx), h
-}
-
-// A layered context is a request's, with the values of a framework's context behind its own.
-type layered struct {
-	context.Context
-	framework context.Context
-}
-
-func (c layered) Value(key any) any {
-	if v := c.Context.Value(key); v != nil {
-		return v
-	}
-	return c.framework.Value(key)
 }
 
 // Attach returns ctx as a context that belongs to the part, so that [Handle.Get],

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/known"
 	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/warning"
 )
@@ -78,8 +78,7 @@ func (c *coordinator) hasNoBalancer() bool {
 	if !c.plan.DefaultDelay || !testing.Testing() || c.health.now().reason == reasonSignal {
 		return false
 	}
-	// The type of the cause that signal.NotifyContext gives is not exported.
-	return !strings.HasSuffix(fmt.Sprint(context.Cause(c.health.stopping)), " signal received")
+	return !known.FromSignal(context.Cause(c.health.stopping))
 }
 
 // endOfDelay returns when the delay should end, by the traffic so far.

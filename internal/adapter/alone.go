@@ -5,12 +5,12 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/drain"
+	"github.com/lastcall/lastcall/internal/known"
 	"github.com/lastcall/lastcall/internal/latch"
 )
 
@@ -60,7 +60,7 @@ func surviveRepeat(ctx context.Context) (_ context.Context, release func()) {
 	guarded, ignored := latch.Under(context.WithoutCancel(ctx)), make(chan os.Signal, 1)
 	callOff := context.AfterFunc(ctx, func() {
 		cause := context.Cause(ctx)
-		if strings.HasSuffix(cause.Error(), " signal received") {
+		if known.FromSignal(cause) {
 			signal.Notify(ignored, syscall.SIGTERM)
 		}
 		guarded.Fire(cause)

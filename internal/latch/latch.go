@@ -51,6 +51,21 @@ func (c spliced) Value(key any) any {
 	return c.values.Value(key)
 }
 
+// Layer returns a context that ends with ends, and has the values of front ahead of those of back.
+func Layer(ends, front, back context.Context) context.Context { return layered{ends, front, back} }
+
+type layered struct {
+	context.Context
+	front, back context.Context
+}
+
+func (c layered) Value(key any) any {
+	if v := c.front.Value(key); v != nil {
+		return v
+	}
+	return c.back.Value(key)
+}
+
 // Sleep reports whether d passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool { return !ClosedWithin(ctx.Done(), d) }
 
