@@ -159,9 +159,31 @@ func TestCheckAgreesWithAPlainSocket(t *testing.T) {
 					t.Errorf("found %v, want %v", causes, s.want)
 				}
 			})
-			s.witness(t, launch(t, newCommand()), vars)
+			s.confirm(t, newCommand, vars)
 		})
 	}
+}
+
+// confirm holds the verdict against plain sockets. A loss that the verdict denies must never show. One that it
+// names must show in some stop: Puma, for one, answers a connection that it was still handing to its reactor.
+func (s stranger) confirm(t *testing.T, newCommand func() *exec.Cmd, vars map[string]string) {
+	want := s.want
+	if slices.Contains(want, check.DiedAtSignal) {
+		want = []check.Cause{check.AcceptedReset, check.KeptClosed}
+	}
+	unseen := slices.DeleteFunc(slices.Clone(want), func(c check.Cause) bool { return c == check.OneGoAway })
+	for range 10 {
+		for _, cause := range s.witness(t, launch(t, newCommand()), vars) {
+			if !slices.Contains(want, cause) && !slices.Contains(s.may, cause) {
+				t.Errorf("a plain socket met %s, which the check did not find", cause)
+			}
+			unseen = slices.DeleteFunc(unseen, func(c check.Cause) bool { return c == cause })
+		}
+		if len(unseen) == 0 {
+			return
+		}
+	}
+	t.Errorf("no plain socket met %v, which the check found", unseen)
 }
 
 func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd {
@@ -185,9 +207,9 @@ func (s stranger) prepare(t *testing.T, vars map[string]string) func() *exec.Cmd
 	}
 }
 
-// witness confirms the verdict with none of the checker's code. It holds a used connection and two new ones
-// through a stop, and sees whether requests that come a little late are answered.
-func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
+// witness uses none of the checker's code. It holds a used connection and two new ones through a stop, and
+// returns how the requests that come a little late are lost.
+func (s stranger) witness(t *testing.T, p *process, vars map[string]string) (lost []check.Cause) {
 	testkit.Eventually(t, "an answer", func() bool { return statusOf(vars["ADDR"]) == http.StatusOK })
 	dial := func(addr string) net.Conn {
 		c, err := net.Dial("tcp", addr)
@@ -231,13 +253,11 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 		return err != nil
 	}
 	lostFirst, lostSecond := loses(first), loses(second)
-	lost := map[check.Cause]bool{check.AcceptedReset: lostFirst || lostSecond, check.KeptClosed: keepsAlive && loses(kept)}
-	t.Logf("the plain sockets lost: %v", lost)
-	for cause, got := range lost {
-		want := slices.Contains(s.want, cause) || slices.Contains(s.want, check.DiedAtSignal)
-		if got != want && !slices.Contains(s.may, cause) {
-			t.Errorf("%s on a plain socket: %v, want %v", cause, got, want)
-		}
+	if lostFirst || lostSecond {
+		lost = append(lost, check.AcceptedReset)
+	}
+	if keepsAlive && loses(kept) {
+		lost = append(lost, check.KeptClosed)
 	}
 	goAways := 0
 	for frames != nil {
@@ -251,6 +271,7 @@ func (s stranger) witness(t *testing.T, p *process, vars map[string]string) {
 	if goAways != s.goAways {
 		t.Errorf("%d GOAWAY frames came, want %d", goAways, s.goAways)
 	}
+	return lost
 }
 
 func TestDockerfilesHealthCheck(t *testing.T) {
