@@ -10,6 +10,7 @@ import (
 	"net/textproto"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -345,5 +346,30 @@ func TestCutResponseGetsNoClosingAlertFromTLS(t *testing.T) {
 	s.Stop()
 	if _, err := io.ReadAll(resp.Body); err == nil {
 		t.Error("it reads as a whole response")
+	}
+}
+
+func TestDeadlineOnTheAcceptedConnectionCanBeCleared(t *testing.T) {
+	accepted := make(chan net.Conn, 1)
+	onState := func(c net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			accepted <- c
+		}
+	}
+	onContext := func(ctx context.Context, c net.Conn) context.Context {
+		accepted <- c
+		return ctx
+	}
+	for _, srv := range []*http.Server{{ConnState: onState}, {ConnContext: onContext}} {
+		socket := sync.OnceValue(func() net.Conn { return <-accepted })
+		srv.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_ = socket().SetWriteDeadline(time.Unix(1, 0))
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+			hello(w, r)
+		})
+		c := start(t, httpserver.New(srv)).dial()
+		c.send(get).want("hello", false)
+		c.send(get).want("hello", false)
+		testkit.Must(t, c.Close())
 	}
 }

@@ -63,6 +63,9 @@ func (l *listener) Accept() (net.Conn, error) {
 
 // admit returns what net/http should serve, or nil if a TLS handshake must come first.
 func (l *listener) admit(c *conn) net.Conn {
+	if l.r.connContext == nil && l.r.connState == nil { // The program's hooks get the accepted connection.
+		c.Seclude()
+	}
 	_, secure := c.NetConn().(encrypted)
 	mustEncrypt := l.encrypt != nil && !hasTLSInside(c.NetConn())
 	if !secure && !mustEncrypt {

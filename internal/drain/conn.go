@@ -26,6 +26,8 @@ type Conn struct {
 	handlers atomic.Int32 // This many of the part's tasks are running on the connection.
 	counter  *atomic.Int32
 
+	noReadDeadline, noWriteDeadline atomic.Bool
+
 	mu      sync.Mutex
 	reached atomic.Uint32 // This is its stage, which may be read without the lock.
 	buffer  *readBuffer   // It is nil if the server says itself when it holds a part of a request.

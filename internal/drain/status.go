@@ -32,14 +32,16 @@ const (
 	framed
 	wrapped
 
+	// secluded says that only the server has the accepted connection.
+	secluded
 	// unlisted says that a handler is running whose request is recorded on the connection alone.
 	unlisted
 	// examined says that the drain has looked at the connection, or that it has left the table. From
 	// then on every request is a task of the part, and every change takes the lock.
 	examined
 
-	// The time is in the remaining bits. Shifting it there in place of its lowest bits costs a
-	// microsecond of precision.
+	// The time is in the remaining bits. Shifting it there in place of its lowest bits costs two
+	// microseconds of precision.
 	timeMask = ^(examined<<1 - 1)
 )
 
