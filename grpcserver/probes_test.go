@@ -122,7 +122,7 @@ func TestWatchHearsNothingOfAHandOver(t *testing.T) {
 	testkit.Must(t, err)
 	_, err = watch.Recv()
 	testkit.Must(t, err)
-	testkit.Must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, door.To(app).HandOver(func(string) (int, error) { return 1, nil }))
 	if got, err := watch.Recv(); status.Code(err) != codes.Unavailable || cc.GetState() == connectivity.Ready {
 		t.Errorf("got %v, %v in state %v; want only the end of the stream, after the GOAWAY", got, err, cc.GetState())
 	}

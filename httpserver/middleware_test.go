@@ -70,7 +70,7 @@ func TestStreamsAreSentToTheSuccessor(t *testing.T) {
 	pooled, waiting := s.dial().send(get), s.dial().send(open)
 	pooled.want("hello", false)
 	<-entered
-	testkit.Must(t, door.To(s.app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, door.To(s.app).HandOver(func(string) (int, error) { return 1, nil }))
 	wantRedirect(waiting)
 	wantRedirect(pooled.send(open))
 	if s.wantClean(); len(entered) > 0 {

@@ -29,7 +29,7 @@ func (a *App) Announce(name string, register, withdraw func(context.Context) err
 	entry.loop = newLoop(entry.live)
 	p.serve(entry)
 	replaceable(p, func(standIn call.Func) { entry.register, entry.withdraw = standIn, standIn })
-	a.graph.change(func() { a.handover.announcements = append(a.handover.announcements, entry) })
+	a.graph.change(func() { a.graph.announcements = append(a.graph.announcements, entry) })
 	return a.add(p)
 }
 
@@ -48,11 +48,12 @@ type announcement struct {
 	current *Host
 }
 
-// repeat asks for register to be called again.
-func (a *announcement) repeat() {
-	select {
-	case a.again <- struct{}{}:
-	default:
+func (a inside) Reannounce() {
+	for _, entry := range a.graph.announcements {
+		select {
+		case entry.again <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -65,7 +66,7 @@ func (a *announcement) live(host *Host) {
 
 	<-a.handover.decided.Done()
 	deadline := time.Now().Add(p.limits.Withdraw)
-	owned := a.handover.ownsAnnouncements(p.limits.Withdraw / 2)
+	owned := a.handover.ownsAnnouncements(p.health.now(), p.limits.Withdraw / 2)
 	limit, cancel := context.WithDeadline(host.cut, deadline)
 	defer cancel()
 	if !latch.ClosedBefore(registering.Done(), limit.Done()) {
@@ -77,7 +78,7 @@ func (a *announcement) live(host *Host) {
 	if !latch.ClosedWithin(renewing.idle.Done(), time.Until(deadline)/2) {
 		host.warn(warning.New("heartbeat outlives its announcement", errors.New("work that register started is still running, and may list the instance again")))
 	}
-	if owned && (a.current != nil || a.handover.confirm != nil) {
+	if owned && (a.current != nil || a.handover.isSuccessor()) {
 		step, g := p.begin(PhaseWithdraw), p.guard(PhaseWithdraw, time.Until(deadline))
 		g.abandons, g.within = true, host.cut
 		step.end(Step{Err: g.run(host.cut.Splice(host.life), a.withdraw)})
@@ -88,7 +89,7 @@ func (a *announcement) live(host *Host) {
 func (a *announcement) keepRegistered(host *Host, renewing *term) {
 	p := a.part
 	milestone := p.health.wasReady
-	if a.handover.confirm != nil { // A successor is ready only once it has registered.
+	if a.handover.isSuccessor() { // A successor is ready only once it has registered.
 		milestone = p.health.prepared
 	}
 	if !p.health.await(renewing.over, milestone) {

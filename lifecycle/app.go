@@ -49,7 +49,7 @@ func New(opts ...Option) *App {
 	g, h := &graph{refusals: c.faults}, newHealth(j)
 	a := &App{config: c, graph: g, health: h, journal: j, traffic: &traffic{probes: &c.probes}}
 	a.stopping = context.WithValue(h.stopping.Context, door.AppKey{}, door.App(inside{a}))
-	a.handover = newHandover(h, j)
+	a.handover = &handover{turn: make(chan struct{}, 1), decided: latch.New()}
 	a.reloader = &reloader{health: h, journal: j, limit: c.Start, turn: make(chan struct{}, 1)}
 	a.log = newLogger(c, j, h.stopping)
 	a.phases = &coordinator{

@@ -80,9 +80,6 @@ func (c *coordinator) close(abandoned map[*part]bool, spare time.Duration) {
 			deadline = deadline.Add(max(reserved-time.Until(deadline), 0))
 		}
 	}
-	if !c.handover.settledWithin(min(longestLinger, time.Until(deadline)+spare)) {
-		c.journal.fail(Failure{Phase: PhaseUpgrade, Err: ErrAbandoned})
-	}
 }
 
 func (p *part) hasCloser() bool { return p.close != nil && p.opened.Load() }

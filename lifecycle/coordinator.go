@@ -76,13 +76,13 @@ func (c *coordinator) wait() *Report {
 
 func (c *coordinator) startup(ctx context.Context) *starter {
 	began := StepBegan{Phase: PhaseStartup, Limit: c.config.Start}
-	began.Successor, began.Link = c.handover.confirm != nil, c.handover.link
+	began.Successor, began.Link = c.handover.isSuccessor(), c.handover.link
 	endPhase := c.beginPhase(began)
 	c.prepare(ctx)
 	s := &starter{health: c.health, base: c.base, limit: c.config.Start, closeLate: c.closeLate, onStarted: func() {
 		c.hold(PhaseStartup)
 		c.health.set(func(s *appState) { s.started = s.reason == "" })
-		c.handover.beginTakeOver()
+		c.beginTakeOver()
 	}}
 	if c.validate() {
 		s.startAll(c.graph.parts)

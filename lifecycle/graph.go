@@ -17,6 +17,8 @@ type graph struct {
 	frozen   bool
 	parts    []*part // They are in the order added, so each comes after those that it names.
 	refusals []error
+
+	announcements []*announcement
 }
 
 // An edge is a set of meanings that tie a part to one that was added before it.

@@ -127,8 +127,9 @@ func callbacks() map[string]func(*rig, action) {
 			time.AfterFunc(time.Second, func() { _ = r.Reload(context.Background()) })
 		},
 		"HandOver": func(r *rig, f action) {
-			time.AfterFunc(time.Second, func() {
-				_ = door.To(r).HandOver(context.Background(), func(ctx context.Context, _ string) (int, error) { return 1, f(ctx) })
+			r.Worker("p", func(ctx context.Context) error {
+				time.Sleep(time.Second)
+				return door.To(r).HandOver(func(string) (int, error) { return 1, f(ctx) })
 			})
 		},
 		"WrapContext": func(r *rig, f action) {

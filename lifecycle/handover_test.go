@@ -44,19 +44,15 @@ func TestWhoOwnsTheAnnouncementInASuccessor(t *testing.T) {
 	}
 }
 
-type overwritten struct{ error }
-
-func (overwritten) Announced() bool { return true }
-
 func TestOldProcessOwnsTheAnnouncementAfterAFailedUpgrade(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.announce(inTurn(succeed, failBoom, succeed))
 		r.mustStart()
 		synctest.Wait()
-		_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, overwritten{errBoom} })
+		door.To(r).Reannounce()
 		time.Sleep(time.Second)
 		r.wantHealth(true, false)
-		_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) {
+		_ = door.To(r).HandOver(func(string) (int, error) {
 			r.Stop(nil)
 			time.Sleep(time.Second / 2)
 			r.note("> successor ended")
@@ -76,7 +72,7 @@ func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
 				r.server(api)
 				r.mustStart()
 				host, send := core.ScopeOf(api.ctx), r.signals()
-				_ = door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil })
+				_ = door.To(r).HandOver(func(string) (int, error) { return 1, nil })
 				go r.Shutdown() // Waiting for the report does not end the hold.
 				look := func() string { synctest.Wait(); return fmt.Sprint(host.Unhurried(), " ", host.Deadline().Sub(r.epoch)) }
 				time.Sleep(hold - 1)

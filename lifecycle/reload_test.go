@@ -67,14 +67,14 @@ func TestHandOver(t *testing.T) {
 		r.server(&fakeServer{name: "api", drain: works(time.Second)})
 		r.server(&fakeServer{name: "admin"}, StopLast())
 		r.Announce("consul", succeed, func(context.Context) error { r.note("withdraw"); return nil })
-		wantText(t, fmt.Sprint(door.To(r).HandOver(t.Context(), nil)), "still starting")
+		wantText(t, fmt.Sprint(door.To(r).HandOver(nil)), "still starting")
 		r.mustStart()
-		if err := door.To(r).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errBoom }); !errors.Is(err, errBoom) {
+		if err := door.To(r).HandOver(func(string) (int, error) { return 0, errBoom }); !errors.Is(err, errBoom) {
 			t.Errorf("a failed upgrade: %v", err)
 		}
 		r.wantHealth(true, false)
-		err := door.To(r).HandOver(t.Context(), func(ctx context.Context, traceParent string) (int, error) {
-			wantText(t, fmt.Sprint(traceParent, door.To(r).HandOver(ctx, nil)), "of upgrade", "another upgrade")
+		err := door.To(r).HandOver(func(traceParent string) (int, error) {
+			wantText(t, fmt.Sprint(traceParent, door.To(r).HandOver(nil)), "of upgrade", "another upgrade")
 			return 42, nil
 		})
 		r.wantHealth(true, false)
@@ -91,7 +91,7 @@ func TestHandOver(t *testing.T) {
 func TestStopDuringAHandOverWins(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.mustStart()
-		err := door.To(r).HandOver(t.Context(), func(ctx context.Context, _ string) (int, error) { r.Stop(nil); <-ctx.Done(); return 42, nil })
+		err := door.To(r).HandOver(func(string) (int, error) { r.Stop(nil); return 42, nil })
 		if !errors.Is(err, ErrStopping) || r.Shutdown().Reason != "call" {
 			t.Errorf("%v", err)
 		}

@@ -22,7 +22,7 @@ func (c *coordinator) shutdown() {
 		hold = plan.Grace / 10 * 9
 	}
 	root := c.journal.begin(StepBegan{Phase: PhaseShutdown, Limit: hold + plan.Total()})
-	plan.Grace = max(plan.Grace-c.spent-c.handover.awaitTakeOver(plan.Grace/2), 0)
+	plan.Grace = max(plan.Grace-c.spent-c.awaitTakeOver(plan.Grace/2), 0)
 	s := newStopper(c.graph.parts, c.health, c.draining, newBudget(plan, hold, c.health))
 
 	if unused := c.preStop(s); plan.GraceGrows {
@@ -45,7 +45,7 @@ func (c *coordinator) preStop(s *stopper) (unused time.Duration) {
 		return 0
 	}
 	defer c.beginPhase(StepBegan{Phase: PhasePreStop, Limit: c.plan.PreStop()})(Step{})
-	for _, a := range c.handover.announcements {
+	for _, a := range c.graph.announcements {
 		if a.part.opened.Load() {
 			s.waitFor(a.done)
 		}

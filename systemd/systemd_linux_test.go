@@ -98,7 +98,7 @@ func (u *unit) start() {
 func (u *unit) upgrade() chan<- error {
 	result := make(chan error)
 	go func() {
-		_ = door.To(u).HandOver(context.Background(), func(context.Context, string) (int, error) { return 42, <-result })
+		_ = door.To(u).HandOver(func(string) (int, error) { return 42, <-result })
 	}()
 	return result
 }

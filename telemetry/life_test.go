@@ -214,9 +214,9 @@ func TestSuccessorLinksToItsUpgrade(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old, next := watch(t), watch(t)
 		old.start()
-		_ = door.To(old).HandOver(t.Context(), func(context.Context, string) (int, error) { return 0, errors.New("crashed") })
+		_ = door.To(old).HandOver(func(string) (int, error) { return 0, errors.New("crashed") })
 		time.Sleep(time.Second)
-		_ = door.To(old).HandOver(t.Context(), func(_ context.Context, traceParent string) (int, error) {
+		_ = door.To(old).HandOver(func(traceParent string) (int, error) {
 			door.To(next).TakeOver(traceParent, nothing)
 			return 42, next.Start(t.Context())
 		})

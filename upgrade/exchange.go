@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/sockets"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -124,7 +125,7 @@ func (e *exchange) InUse(ctx context.Context, name, address string, err error) e
 	e.mu.Lock()
 	held := e.overlapping || time.Since(e.parted) < replyLimit
 	e.mu.Unlock()
-	if held && pause(ctx, rebindPause) {
+	if held && latch.Sleep(ctx, rebindPause) {
 		return nil
 	}
 	return err

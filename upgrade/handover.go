@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/warning"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -99,7 +100,7 @@ func (h *handover) awaitServing() error {
 	limit, cancel := context.WithTimeout(h.cut, replyLimit)
 	defer cancel()
 	defer context.AfterFunc(h.app.Stopping(), func() {
-		pause(limit, stoppingReplyLimit)
+		latch.Sleep(limit, stoppingReplyLimit)
 		cancel()
 	})()
 	serves := func(m message) bool { return m.Type == typeServing || m.Type == typeClosing }
@@ -238,24 +239,6 @@ func (e lateError) Error() string {
 	return fmt.Sprintf("the successor was not ready within %v", time.Duration(e))
 }
 
-// An announcedError tells the app's HandOver that the successor may have replaced this
-// process's announcements with its own.
-type announcedError struct{ error }
-
-func (announcedError) Announced() bool { return true }
-
-func (e announcedError) Unwrap() error { return e.error }
-
 func reloadsOnHangUp(app *lifecycle.App) bool {
 	return slices.ContainsFunc(app.Snapshot().Parts, func(p lifecycle.PartStatus) bool { return p.Kind == "reload" })
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 const (
@@ -46,7 +48,7 @@ func (p *process) ended() bool {
 
 // wait reports whether the process ended before ctx did.
 func (p *process) wait(ctx context.Context) bool {
-	for gap := exitPoll; !p.ended() && pause(ctx, gap); {
+	for gap := exitPoll; !p.ended() && latch.Sleep(ctx, gap); {
 		gap = min(2*gap, 10*exitPoll)
 	}
 	return p.ended()

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/lastcall/lastcall/internal/door"
+	"github.com/lastcall/lastcall/internal/latch"
 	"github.com/lastcall/lastcall/internal/sockets"
 	"github.com/lastcall/lastcall/lifecycle"
 )
@@ -176,7 +177,7 @@ func (u *Upgrader) followPredecessor(ctx context.Context) {
 func (u *Upgrader) Upgrade(ctx context.Context) error {
 	attempt := func(cut context.Context) error {
 		var done *handover
-		err := door.To(u.app).HandOver(ctx, func(ctx context.Context, traceParent string) (pid int, err error) {
+		err := door.To(u.app).HandOver(func(traceParent string) (pid int, err error) {
 			done, err = u.handOver(ctx, cut, traceParent)
 			if err != nil {
 				return 0, err
@@ -204,7 +205,10 @@ func (u *Upgrader) Upgrade(ctx context.Context) error {
 // handOver returns once a successor is serving. It starts another if a server has come up meanwhile,
 // since the first has no way to get that socket.
 func (u *Upgrader) handOver(ctx, cut context.Context, traceParent string) (*handover, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, u.timeout, lateError(u.timeout))
+	untilStop := latch.Under(ctx)
+	defer untilStop.Fire(nil)
+	defer context.AfterFunc(u.app.Stopping(), func() { untilStop.Fire(lifecycle.ErrStopping) })()
+	ctx, cancel := context.WithTimeoutCause(untilStop, u.timeout, lateError(u.timeout))
 	defer cancel()
 	for announced := false; ; announced = true {
 		h, err := u.launch(cut, traceParent)
@@ -216,8 +220,9 @@ func (u *Upgrader) handOver(ctx, cut context.Context, traceParent string) (*hand
 		case err == nil:
 			return h, nil
 		case errors.Is(err, errLateServer) && ctx.Err() == nil:
-		case announced:
-			return nil, announcedError{err}
+		case announced: // The successor may have replaced this process's announcements with its own.
+			door.To(u.app).Reannounce()
+			return nil, err
 		default:
 			return nil, err
 		}

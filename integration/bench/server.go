@@ -60,7 +60,7 @@ func serve(mode string, at addresses, opts []grpc.ServerOption) {
 	app.Observe(func(_ context.Context, e lifecycle.Event) error {
 		if e == (lifecycle.HealthChanged{Healthy: true}) {
 			go answer(bound(), func() {
-				check(door.To(app).HandOver(context.Background(), func(context.Context, string) (int, error) { return os.Getppid(), nil }))
+				check(door.To(app).HandOver(func(string) (int, error) { return os.Getppid(), nil }))
 			})
 		}
 		return nil

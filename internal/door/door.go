@@ -22,10 +22,22 @@ type App interface {
 	// W3C traceparent, or returns nothing if there is none. That function may be called on any
 	// goroutine, before or after the observers have heard of the step.
 	Correlate(traceParent func(Root) string)
-	// HandOver is the old process's half of an upgrade in place.
-	HandOver(ctx context.Context, start func(ctx context.Context, traceParent string) (pid int, err error)) error
+	// HandOver is the old process's half of an upgrade in place. It is refused while the app is not
+	// serving, and during another HandOver. Call it in a task, so that the drain waits for it.
+	//
+	// The function starts the successor, and returns its process id once that is serving. An error is
+	// reported as a warning, and the app goes on. Otherwise the shutdown begins, with the cause ErrReplaced.
+	// If a stop came first, HandOver returns ErrStopping, and the caller must end the successor.
+	HandOver(start func(traceParent string) (pid int, err error)) error
 	// TakeOver makes the app the successor of a process that is in HandOver.
+	//
+	// When the app would first be ready, and each required announcement has been tried, confirm is
+	// called with a context that ends at Stopping. The app is serving and ready only once that has
+	// returned nil, and an error fails the start. If it returns nil just after a stop, the app stops as
+	// one that has served. Until then the announcements are the old process's to withdraw.
 	TakeOver(traceParent string, confirm func(context.Context) error)
+	// Reannounce makes the app's announcements again. Call it once the app has started.
+	Reannounce()
 	// GuardSignals keeps the signals that would kill the process by accident from doing so,
 	// until release is called. It is for a caller that has its own way to stop the app.
 	GuardSignals() (release func())

@@ -237,7 +237,7 @@ func TestUpgradeLeavesTimeToTheServerBehindAGateway(t *testing.T) {
 	testkit.Must(t, app.Start(t.Context()))
 	s := &site{app, t, gateway.Addr()}
 	idle := s.dial().send("a\n").want("a")
-	testkit.Must(t, door.To(app).HandOver(t.Context(), func(context.Context, string) (int, error) { return 1, nil }))
+	testkit.Must(t, door.To(app).HandOver(func(string) (int, error) { return 1, nil }))
 	if _, err := idle.r.ReadByte(); !errors.Is(err, io.EOF) || idle.Close() != nil {
 		t.Errorf("the idle client read %v", err)
 	}
