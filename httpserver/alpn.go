@@ -96,9 +96,6 @@ func (r *running) hookProtocols(srv *http.Server) {
 				return
 			}
 			defer c.end(task)
-			if c != nil {
-				c.Keep()
-			}
 			task.Run(func() { serve(srv, nc, h) })
 		}
 	}

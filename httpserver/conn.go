@@ -194,7 +194,7 @@ func (c *conn) enter(state http.ConnState) {
 		c.SetState(drain.StateActive)
 	case http.StateIdle:
 		if c.http1.followed {
-			c.http1.release()
+			c.http1.busy = false
 			c.describe()
 			return
 		}

@@ -13,7 +13,7 @@ import (
 func (r *running) hookBase(srv *http.Server, bound net.Listener) {
 	programs := srv.BaseContext
 	srv.BaseContext = func(l net.Listener) context.Context {
-		isOurs := r.cancelRequests == nil // Any later listener is the program's own.
+		isOurs := r.base == nil // Any later listener is the program's own.
 		if isOurs {
 			l = bound
 		}
@@ -22,10 +22,9 @@ func (r *running) hookBase(srv *http.Server, bound net.Listener) {
 			// Programs often tie it to the signal, which would cancel requests that can finish.
 			ctx = withValuesOf(programs(l), ctx)
 		}
-		ctx, cancel := context.WithCancelCause(core.Attach(r.strays.Label(ctx), r.scope))
-		context.AfterFunc(r.cut, func() { cancel(context.Cause(r.cut)) })
+		ctx = latch.Latch{Context: r.cut}.Splice(core.Attach(r.strays.Label(ctx), r.scope))
 		if isOurs {
-			r.base, r.cancelRequests = ctx, cancel
+			r.base = ctx
 		}
 		return ctx
 	}

@@ -63,13 +63,6 @@ func (h *http1) take() {
 	h.taken.Add(1)
 }
 
-func (h *http1) release() {
-	h.busy = false
-	if h.midBody.Load() {
-		h.midBody.Store(false)
-	}
-}
-
 // sayClose reports whether a response that may be the connection's last should be. The requests
 // that are pipelined behind the first such response are answered too. Later ones are not, or a client
 // that always has one under way could never be sent away.

@@ -24,9 +24,8 @@ type running struct {
 	scope         core.Scope
 	stopping, cut context.Context
 
-	srv            *http.Server
-	base           context.Context // The connections from our listener derive their contexts from it.
-	cancelRequests context.CancelCauseFunc
+	srv  *http.Server
+	base context.Context // The connections from our listener derive their contexts from it.
 
 	// These are the program's own, which the hooks call. The last two may be nil.
 	handler     http.Handler
@@ -194,7 +193,6 @@ func (r *running) Drain(ctx context.Context) error {
 }
 
 func (r *running) Cut(ctx context.Context) error {
-	r.cancelRequests(lifecycle.ErrCut) // Closing first would cancel them with no cause.
 	if err := r.Server.Cut(ctx); err != nil {
 		return err
 	}

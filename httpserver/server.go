@@ -185,6 +185,5 @@ func (s *Server) StopAdmitting(ctx context.Context) error { return s.adapter.Sto
 // Drain waits until every connection has closed.
 func (s *Server) Drain(ctx context.Context) error { return s.adapter.Drain(ctx) }
 
-// Cut cancels the requests' contexts with [lifecycle.ErrCut] and closes every
-// connection.
+// Cut closes every connection. The app has cancelled the requests' contexts by then, with [lifecycle.ErrCut].
 func (s *Server) Cut(ctx context.Context) error { return s.adapter.Cut(ctx) }

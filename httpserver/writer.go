@@ -56,8 +56,6 @@ func (w *writer) WriteHeader(code int) {
 	case w.r != nil && w.wroteHeader:
 		w.logMisuse("superfluous response.WriteHeader call")
 		return
-	case code == http.StatusSwitchingProtocols:
-		w.committed = true
 	case code >= http.StatusOK:
 		w.commit()
 	}
