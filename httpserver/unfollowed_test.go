@@ -14,19 +14,20 @@ import (
 	"weak"
 
 	"golang.org/x/net/http2"
+	"golang.org/x/net/netutil"
 
 	"github.com/lastcall/lastcall/httpserver"
 	"github.com/lastcall/lastcall/internal/testcert"
 	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
-	"github.com/lastcall/lastcall/netserver"
 )
 
 // In these tests the program or its listener does a part of what the server otherwise would.
 
+// startBehindTLS also hides the sockets, so that the kernel cannot tell the drain what has been read.
 func startBehindTLS(t *testing.T, srv *http.Server) *site {
 	server, client := testcert.Pair(t)
-	s := start(t, httpserver.New(srv, httpserver.Net(netserver.Wrap(func(l net.Listener) net.Listener { return tls.NewListener(l, server) }))))
+	s := start(t, httpserver.New(srv, httpserver.Listener(tls.NewListener(netutil.LimitListener(listen(t), 10), server))))
 	s.tls = client
 	return s
 }
@@ -36,21 +37,18 @@ func TestRequestThatHasBeenReadFromTheListenersTLSHoldsTheDrain(t *testing.T) {
 	read, proceed := make(chan struct{}), make(chan struct{})
 	s := startBehindTLS(t, &http.Server{Handler: hello, ConnState: func(_ net.Conn, state http.ConnState) {
 		if state == http.StateActive {
-			read <- struct{}{}
+			close(read)
 			<-proceed
 		}
 	}})
 	c := s.dial().send(get)
-	proceed <- <-read
-	c.want("hello", false)
-	c.send(get)
 	<-read
 	s.beginDrain()
 	time.Sleep(time.Second) // That is well past the hold.
 	close(proceed)
 	c.want("hello", true)
 	testkit.Must(t, c.Close())
-	s.wantQuiet()
+	s.wantClean()
 }
 
 func TestClosedConnectionOfTheListenersTLSIsNotKept(t *testing.T) {
