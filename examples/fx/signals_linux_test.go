@@ -1,22 +1,20 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"go.uber.org/fx"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 )
 
@@ -35,62 +33,36 @@ func TestStartLimitOfFxCoversTheApps(t *testing.T) {
 }
 
 func TestRealSignalsReloadAndStopUnderLoad(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), os.Args[0])
-	output, _ := cmd.StderrPipe()
+	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), "HTTP_ADDR=127.0.0.1:0")
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-	lines := bufio.NewScanner(output)
-	var printed string // The app's lines and fx's come in no fixed order.
-	after := func(text string) string {
-		for !strings.Contains(printed, text) {
-			if !lines.Scan() {
-				t.Fatalf("the example never printed %q:\n%s", text, printed)
-			}
-			printed += lines.Text() + "\n"
-		}
-		_, rest, _ := strings.Cut(printed, text)
-		rest, _, _ = strings.Cut(rest, "\n")
-		return rest
-	}
-	url := "http://" + after("listening part=web addr=")
-	after("RUNNING")
+	p := testkit.Start(t, cmd)
+	p.AwaitText("listening part=web", 1) // The app's lines and fx's come in no fixed order.
+	p.AwaitText("RUNNING", 1)
+	url := "http://" + regexp.MustCompile(`listening part=web addr=(\S+)`).FindStringSubmatch(p.Output())[1]
 
-	var clients sync.WaitGroup
-	var answered atomic.Int64
-	busy := make(chan struct{})
-	for i := range 4 {
+	load := testkit.Begin(4, func(i int) testkit.Client {
 		client := &http.Client{Transport: &http.Transport{DisableKeepAlives: i%2 == 0}}
-		clients.Go(func() {
-			for {
-				// A body that cannot be read again keeps the client from repeating a request.
-				resp, err := client.Post(url, "text/plain", io.MultiReader(strings.NewReader("tea")))
-				if dial, ok := errors.AsType[*net.OpError](err); err != nil && (!ok || dial.Op != "dial") {
-					t.Errorf("a request was lost: %v", err)
-				}
-				if err != nil {
-					return
-				}
-				_, _ = io.Copy(io.Discard, resp.Body)
-				if _ = resp.Body.Close(); answered.Add(1) == 100 {
-					close(busy)
-				}
+		return func() error {
+			// A body that cannot be read again keeps the client from repeating a request.
+			resp, err := client.Post(url, "text/plain", io.MultiReader(strings.NewReader("tea")))
+			if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+				return testkit.ErrRefused
 			}
-		})
-	}
-	_ = cmd.Process.Signal(syscall.SIGHUP)
-	after("INFO reloaded")
-	select {
-	case <-busy:
-	case <-time.After(time.Minute):
+			if err != nil {
+				return err
+			}
+			defer resp.Body.Close()
+			_, err = io.Copy(io.Discard, resp.Body)
+			return err
+		}
+	})
+	p.Signal(syscall.SIGHUP)
+	p.AwaitText("INFO reloaded", 1)
+	if !load.Await(100) {
 		t.Error("the load never got going")
 	}
-	_ = cmd.Process.Signal(syscall.SIGTERM)
-	after("exit_code=0")
-	_, _ = io.Copy(io.Discard, output)
-	if clients.Wait(); cmd.Wait() != nil {
-		t.Errorf("the example ended with %v", cmd.ProcessState)
-	}
+	p.Signal(syscall.SIGTERM)
+	p.WantExit()
+	p.WantText("exit_code=0")
+	load.WantNoLoss(t)
 }

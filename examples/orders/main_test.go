@@ -16,20 +16,14 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func connect(t *testing.T, h *lifecycletest.Harness) OrdersClient {
 	cc, err := grpc.NewClient(h.Addr("grpc"), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = cc.Close() })
 	return NewOrdersClient(cc)
 }
@@ -37,8 +31,8 @@ func connect(t *testing.T, h *lifecycletest.Harness) OrdersClient {
 func wantStatus(t *testing.T, url string, want int) {
 	t.Helper()
 	resp, err := http.Get("http://" + url)
-	must(t, err)
-	if must(t, resp.Body.Close()); resp.StatusCode != want {
+	testkit.Must(t, err)
+	if testkit.Must(t, resp.Body.Close()); resp.StatusCode != want {
 		t.Errorf("%s: %s, want %d", url, resp.Status, want)
 	}
 }
@@ -47,15 +41,15 @@ func TestAnOrderIsPlacedAndShipped(t *testing.T) {
 	t.Parallel()
 	h := lifecycletest.Start(t, newApp())
 	resp, err := http.PostForm("http://"+h.Addr("public")+"/orders", url.Values{"item": {" tea "}})
-	must(t, err)
+	testkit.Must(t, err)
 	defer resp.Body.Close()
 	order := new(Order)
-	must(t, json.NewDecoder(resp.Body).Decode(order))
+	testkit.Must(t, json.NewDecoder(resp.Body).Decode(order))
 
 	client := connect(t, h)
 	for began := time.Now(); !order.GetShipped() && time.Since(began) < 30*time.Second; time.Sleep(20 * time.Millisecond) {
 		order, err = client.Get(t.Context(), &GetRequest{Id: order.GetId()})
-		must(t, err)
+		testkit.Must(t, err)
 	}
 	if order.GetItem() != "tea" || !order.GetShipped() {
 		t.Errorf("order: %v", order)
@@ -71,10 +65,10 @@ func TestCutRequestHasItsRoute(t *testing.T) {
 	app := newApp()
 	h := lifecycletest.Start(t, app)
 	conn, err := net.Dial("tcp", h.Addr("public"))
-	must(t, err)
+	testkit.Must(t, err)
 	defer conn.Close()
 	_, err = io.WriteString(conn, "GET /slow?for=1m HTTP/1.1\r\nHost: test\r\n\r\n")
-	must(t, err)
+	testkit.Must(t, err)
 	busy := func(p lifecycle.PartStatus) bool { return p.Name == "public" && p.InFlight > 0 }
 	for began := time.Now(); !slices.ContainsFunc(app.Snapshot().Parts, busy); time.Sleep(time.Millisecond) {
 		if time.Since(began) > time.Minute {
@@ -90,18 +84,18 @@ func TestShutdown(t *testing.T) {
 	t.Parallel()
 	h := lifecycletest.Start(t, newApp())
 	events, err := http.Get("http://" + h.Addr("public") + "/events")
-	must(t, err)
+	testkit.Must(t, err)
 	defer events.Body.Close()
 	watch, err := connect(t, h).Watch(t.Context(), &WatchRequest{})
-	must(t, err)
+	testkit.Must(t, err)
 	_, err = watch.Recv()
-	must(t, err)
+	testkit.Must(t, err)
 
 	h.HoldAt(lifecycle.PhasePreStop)
 	wantStatus(t, h.Addr("admin")+"/readyz", http.StatusServiceUnavailable)
 	wantStatus(t, h.Addr("public")+"/slow?for=10ms", http.StatusOK)
 
-	must(t, h.Stop().Err())
+	testkit.Must(t, h.Stop().Err())
 	if got, err := io.ReadAll(events.Body); err != nil || !strings.Contains(string(got), "0 placed") {
 		t.Errorf("the event stream gave %q, %v", got, err)
 	}

@@ -27,6 +27,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// This module has helpers of its own. Importing the library's would raise OpenTelemetry above the Collector's version.
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
