@@ -41,11 +41,9 @@ func wantFit(t *testing.T, env []string, limit time.Duration) *service {
 	s := newService(t, orders, env...).start()
 	s.AwaitText("ready", 1)
 	longest, err := time.ParseDuration(regexp.MustCompile(`max_shutdown=(\S+)`).FindStringSubmatch(s.Output())[1])
-	if testkit.Must(t, err); longest >= limit || strings.Contains(s.Output(), "shortened") {
-		t.Errorf("the longest shutdown is %v, and must fit %v as it is", longest, limit)
-	}
-	if !slices.Contains(env, "LASTCALL_PLATFORM_LIMIT="+limit.String()) {
-		t.Errorf("the app is not told the limit of %v", limit)
+	testkit.Must(t, err)
+	if longest >= limit || strings.Contains(s.Output(), "WARN") {
+		t.Errorf("the longest shutdown is %v, and must fit %v with no warning", longest, limit)
 	}
 	return s
 }
@@ -56,7 +54,7 @@ func TestDockerfile(t *testing.T) {
 			t.Errorf("no line matches %s", line)
 		}
 	}
-	wantFit(t, imageEnv(t), 10*time.Second)
+	wantFit(t, append(imageEnv(t), "LASTCALL_PLATFORM=docker"), 10*time.Second)
 }
 
 // wantRestricted checks what the Pod Security standard "restricted" asks a container to say.
@@ -102,10 +100,11 @@ func TestManifest(t *testing.T) {
 		listensOn[port.Name] = listensOn[fmt.Sprint(port.ContainerPort)]
 	}
 
-	if !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, "LASTCALL_PRE_STOP_QUIET=") }) {
-		t.Error("the delay does not follow traffic")
+	if pod.TerminationGracePeriodSeconds != nil {
+		t.Error("the app assumes the default limit")
 	}
-	s := wantFit(t, env, time.Duration(*pod.TerminationGracePeriodSeconds)*time.Second)
+	s := wantFit(t, append(env, "LASTCALL_PLATFORM=kubernetes"), 30*time.Second)
+	s.WantText("max_delay=")
 	addrs := map[string]string{"HTTP_ADDR": s.public, "ADMIN_ADDR": s.admin, "GRPC_ADDR": s.grpc}
 	for _, p := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		if p.GRPC != nil {

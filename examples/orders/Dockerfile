@@ -17,11 +17,6 @@ ENV ADMIN_ADDR=:8081
 ENV GRPC_ADDR=:9090
 EXPOSE 8080 8081 9090
 
-# "docker stop" kills after 10 s. These limits fit inside that.
-ENV LASTCALL_PLATFORM_LIMIT=10s
-ENV LASTCALL_GRACE_PERIOD=5s
-ENV LASTCALL_CLOSE_TIMEOUT=1500ms
-
 HEALTHCHECK --interval=10s --timeout=6s CMD ["/orders", "probe", "http://127.0.0.1:8081/readyz"]
 
 # The exec form, so that the program gets the signal and not a shell.

@@ -15,8 +15,6 @@ spec:
       labels:
         app: orders
     spec:
-      # Keep this equal to LASTCALL_PLATFORM_LIMIT.
-      terminationGracePeriodSeconds: 45
       containers:
         - name: orders
           image: orders:latest
@@ -32,15 +30,6 @@ spec:
             - {name: HTTP_ADDR, value: ":8080"}
             - {name: ADMIN_ADDR, value: ":8081"}
             - {name: GRPC_ADDR, value: ":9090"}
-            # The signal comes while endpoints are still being updated, so keep
-            # serving until no request has come for 5 s. No preStop hook is needed.
-            - {name: LASTCALL_PRE_STOP_QUIET, value: 5s}
-            # A gRPC client stays on its connection until the drain, so a busy
-            # one uses all of this.
-            - {name: LASTCALL_PRE_STOP_MAX, value: 20s}
-            - {name: LASTCALL_GRACE_PERIOD, value: 15s}
-            - {name: LASTCALL_CLOSE_TIMEOUT, value: 5s}
-            - {name: LASTCALL_PLATFORM_LIMIT, value: 45s}
             - {name: TERMINATION_LOG, value: /dev/termination-log}
             # Without this secret each pod keeps its own orders in SQLite.
             - name: DATABASE_URL
