@@ -95,7 +95,7 @@ func ProbeAgents(prefixes ...string) Option {
 // EndStreamsOver makes each server end the contexts of [UntilDrain] evenly over d, so that
 // its streams' clients do not all reach the other replicas at once. At least 100 end each
 // second, so a few take no time. It must be shorter than the grace period. The default is
-// zero, which ends them all at once.
+// zero, which ends them all at once. It also covers both EndAtDrain functions, and health watches.
 func EndStreamsOver(d time.Duration) Option { return Option{func(c *config) { c.StreamsOver = d }} }
 
 // GracePeriod is how long all servers and workers together have to finish their

@@ -1,4 +1,4 @@
-# Prometheus alert rules for a service on lastcall. docs/telemetry.md explains them.
+# Prometheus alert rules for a service on lastcall. docs/telemetry.md lists the metrics.
 groups:
   # These work from a scrape.
   - name: lastcall
