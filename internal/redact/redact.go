@@ -7,6 +7,12 @@ import (
 	"strings"
 )
 
+const (
+	closingMarks = ":;,.)'`\"\\"
+	// longestPassword bounds the search for the end of a password that holds a space.
+	longestPassword = 256
+)
+
 // Error returns err, or an error that wraps it if its text has something to hide.
 func Error(err error) error {
 	if err == nil {
@@ -94,10 +100,23 @@ func quotedLength(text string) int {
 
 // bareLength returns the length of a URL that has no quotation marks, without the punctuation after it.
 func bareLength(text string) int {
-	if end := strings.IndexAny(text, " \t\r\n"); end >= 0 {
-		text = text[:end]
+	address := strings.TrimRight(text[:wordLength(text)], closingMarks)
+	if strings.Contains(address, "@") || reduce(address) != "://..." {
+		return len(address)
 	}
-	return len(strings.TrimRight(text, ":;,.)'`\"\\"))
+	// It may have stopped at a space in its password.
+	line, _, _ := strings.Cut(text[:min(len(text), len(address)+longestPassword)], "\n")
+	if at := strings.IndexByte(line, '@'); at >= 0 {
+		return len(strings.TrimRight(text[:at+wordLength(text[at:])], closingMarks))
+	}
+	return len(address)
+}
+
+func wordLength(text string) int {
+	if end := strings.IndexAny(text, " \t\r\n"); end >= 0 {
+		return end
+	}
+	return len(text)
 }
 
 func reduce(address string) string {
@@ -106,10 +125,14 @@ func reduce(address string) string {
 		scheme, rest = address[:i+3], address[i+3:]
 	}
 	if end := strings.IndexAny(rest, "?#"); end >= 0 {
+		if !strings.Contains(rest[:end], "/") && strings.Contains(rest[:end], ":") && strings.Contains(rest[end:], "@") {
+			return scheme + "..." // The mark may be inside a password.
+		}
 		rest = rest[:end]
 	}
 	// A password may hold a slash, so a colon before the first slash makes any later @ its end.
-	if host, _, _ := strings.Cut(rest, "/"); strings.ContainsAny(host, ":@") {
+	// So does a second URL, as in a list.
+	if host, _, _ := strings.Cut(rest, "/"); strings.ContainsAny(host, ":@") || strings.Contains(rest, "://") {
 		rest = rest[strings.LastIndexByte(rest, '@')+1:]
 	}
 	if hosts, _, _ := strings.Cut(rest, "/"); !validPorts(hosts) {

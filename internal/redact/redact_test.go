@@ -19,6 +19,11 @@ func TestText(t *testing.T) {
 		`"http://h:80/p?q=a b\"c&key=S" failed`:            `"http://h:80/p" failed`,
 		`parse "u:S@db:5432/shop": no scheme`:              `parse "db:5432/shop": no scheme`,
 		`https://social.test/@bob and bob@mail.test? ://`:  `https://social.test/@bob and bob@mail.test? ://`,
+		`redis://a/0,redis://u:S@b/0`:                      `redis://b/0`,
+		`postgres://u:S@S#1@db/x`:                          `postgres://...`,
+		`postgres://u:2024#S@db/x`:                         `postgres://...`,
+		`dial postgres://u:S S@db/x?key=S: refused`:        `dial postgres://db/x: refused`,
+		`http://h:80/p is down, tell bob@mail.test`:        `http://h:80/p is down, tell bob@mail.test`,
 		`cannot parse "12:xx" as "15:04"`:                  `cannot parse "12:xx" as "15:04"`,
 	} {
 		if got := Text(text); got != want {
