@@ -148,9 +148,7 @@ func TestProxiesLoseNoHTTP2Request(t *testing.T) {
 			testkit.Must(t, err)
 			for stop := 1; stop <= 5 && load.Await(50); stop++ {
 				next := r.serve(socket)
-				if report := app.Shutdown(); report.Err() != nil || report.Lost > 0 || len(report.Failures) > 0 {
-					t.Errorf("stop %d: %v", stop, report)
-				}
+				wantNoLossReported(t, app.Shutdown())
 				app = next
 			}
 			if err := load.End(); err != nil || load.Refused.Load() > 0 {
