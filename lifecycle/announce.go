@@ -66,7 +66,7 @@ func (a *announcement) live(host *Host) {
 
 	<-a.handover.decided.Done()
 	deadline := time.Now().Add(p.limits.Withdraw)
-	owned := a.handover.ownsAnnouncements(p.health.now(), p.limits.Withdraw / 2)
+	owned := a.handover.ownsAnnouncements(p.health.now(), p.limits.Withdraw/2)
 	limit, cancel := context.WithDeadline(host.cut, deadline)
 	defer cancel()
 	if !latch.ClosedBefore(registering.Done(), limit.Done()) {

@@ -11,6 +11,7 @@ import (
 	"github.com/lastcall/lastcall/internal/core"
 	"github.com/lastcall/lastcall/internal/door"
 	"github.com/lastcall/lastcall/internal/latch"
+	"github.com/lastcall/lastcall/internal/settings"
 )
 
 var (
@@ -77,7 +78,7 @@ func (a *App) wire(wire func(context.Context, *App) error) {
 	defer ctx.Follow(a.health.stopping)()
 	wiring := call.Start(ctx, mark, func(ctx context.Context) error { return wire(ctx, a) })
 	f := Failure{Phase: PhaseStartup, Fatal: true}
-	if wiring.Await(ctx, a.phases.makePlan().Grace) {
+	if latch.ClosedBefore(wiring.Done(), ctx.Done()) || a.outwait(wiring) {
 		f.Err = wiring.Wait()
 	} else {
 		f.Err, f.Stack = ErrAbandoned, a.journal.stacks.Of(mark)
@@ -91,6 +92,15 @@ func (a *App) wire(wire func(context.Context, *App) error) {
 	if f.Err != nil {
 		a.phases.failedWiring = &f
 	}
+}
+
+// outwait gives a function that was told to stop the grace period, and reports whether it has ended.
+// That is the grace period of an app with closers, since the function may yet add some.
+func (a *App) outwait(wiring *call.Call) bool {
+	grace := a.config.resolved.Plan(settings.Needs{Close: true, Flush: true}).Grace
+	limit, cancel := context.WithTimeout(a.health.hurried, grace)
+	defer cancel()
+	return wiring.Await(limit, 0)
 }
 
 // Main runs the app like [App.Run], then exits the process with the report's exit code. Deferred
@@ -114,9 +124,8 @@ func (a *App) runAndExit() {
 //
 // A second signal skips the pre-stop delay and the grace period. A third exits
 // the process at once; see [IgnoreRepeatedSIGTERM]. Signals within 250 ms count as one.
-// A write to a closed
-// standard output or error fails instead of killing the process, and SIGHUP does not kill it
-// either. Run detaches its signal handlers before it returns.
+// A write to a closed standard output or error fails instead of killing the process, and SIGHUP
+// does not kill it either. Run detaches its signal handlers before it returns.
 func (a *App) Run(ctx context.Context) *Report {
 	defer a.handleSignals()()
 	defer a.reloadOnSIGHUP()()

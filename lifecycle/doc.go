@@ -20,8 +20,8 @@
 //
 // [App.Every] and [App.OnSchedule] add periodic jobs, [App.Once] a task such as a migration,
 // and [App.Lease] a lease that lets only one replica do some work. [App.Check] adds a health
-// check, [App.Announce] an entry in a registry, and [App.OnReload] a reload hook. [Component]
-// and [Runner] add things that have methods to start and stop them. [Open] adds a pool that
+// check, [App.Announce] an entry in a registry, and [App.OnReload] a reload hook. [Component],
+// [Runner] and [Running] add things that have methods to start and stop them. [Open] adds a pool that
 // the app opens, [After] makes a part wait for another, and [Handle.Get] reads such a pool.
 //
 // # Phases

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/lastcall/lastcall/httpserver"
@@ -269,6 +270,23 @@ func ExampleComponent() {
 	// started
 	// stopped
 	// closed
+}
+
+func ExampleRunning() {
+	app, queue := lifecycle.New(quiet), make(chan string, 1)
+	var senders sync.WaitGroup
+	senders.Go(func() {
+		for letter := range queue {
+			fmt.Println("sent", letter)
+		}
+	})
+	lifecycle.Running(app, "mailer", func() {
+		close(queue)
+		senders.Wait()
+	})
+	queue <- "welcome"
+	app.Shutdown() // The mailer is stopped, though the app never started.
+	// Output: sent welcome
 }
 
 func ExampleMain() {

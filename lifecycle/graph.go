@@ -15,13 +15,15 @@ import (
 type graph struct {
 	mu       sync.Mutex
 	frozen   bool
-	parts    []*part // They are in the order added, so each comes after those that it names.
+	parts    []*part // They are in the order added, so each comes after those that it stops before.
 	refusals []error
 
 	announcements []*announcement
+	gate          *part // This is the last component that the servers wait for.
 }
 
-// An edge is a set of meanings that tie a part to one that was added before it.
+// An edge is a set of meanings that tie a part to one that was added before it. Only a server's start
+// can wait for a later part.
 type edge uint8
 
 const (
@@ -57,6 +59,7 @@ func (g *graph) freeze() bool {
 }
 
 func (g *graph) addLocked(p *part) {
+	g.gateLocked(p)
 	p.index, g.parts = len(g.parts), append(g.parts, p)
 	for _, other := range p.named {
 		other.namedBy = append(other.namedBy, p)

@@ -6,6 +6,7 @@ const (
 	kindServer kind = iota
 	kindResource
 	kindWorker
+	kindRunning
 	kindJob
 	kindOnce
 	kindLease
@@ -23,6 +24,8 @@ type traits struct {
 	// serves says that it takes requests. It stops in the drain phase and no earlier, its
 	// requests are traffic, and readiness waits for its start even if it is optional.
 	serves bool
+	// feeds says that workers stop after it, as they do after the servers.
+	feeds bool
 	// dependable says that other parts may name it in After or StopBefore.
 	dependable bool
 	// mayStopLast says that it takes StopLast.
@@ -45,8 +48,9 @@ var kinds = [...]traits{
 	kindServer:       {name: KindServer, options: []string{"Retry"}, serves: true, dependable: true, mayStopLast: true},
 	kindResource:     {name: KindResource, options: []string{"Retry"}, dependable: true},
 	kindWorker:       {name: KindWorker, options: []string{"Restart", "RestartForever", "ReportsReady", "Endless", "WhileHolding", "StopFirst"}, setback: StateRestarting, dependable: true, mayStopLast: true},
-	kindJob:          {name: KindJob, options: []string{"Thresholds", "Jitter", "RunTimeout", "SkipFirstRun", "Remember", "WhileHolding"}, spared: true},
-	kindOnce:         {name: KindOnce, options: []string{"RunTimeout", "WhileHolding"}, mustFinish: true},
+	kindRunning:      {name: KindWorker, dependable: true},
+	kindJob:          {name: KindJob, options: []string{"Thresholds", "Jitter", "RunTimeout", "SkipFirstRun", "Remember", "WhileHolding"}, feeds: true, spared: true},
+	kindOnce:         {name: KindOnce, options: []string{"RunTimeout", "WhileHolding"}, feeds: true, mustFinish: true},
 	kindLease:        {name: KindLease, options: []string{"ReadyWhileLeading"}, setback: StateRetrying, expendable: true, spared: true},
 	kindCheck:        {name: KindCheck, options: []string{"Timing", "Thresholds", "Liveness"}, unproven: true, bystander: true, unrecorded: true, expendable: true},
 	kindAnnouncement: {name: KindAnnouncement, options: []string{"Retry", "Reannounce"}, setback: StateRetrying, expendable: true, spared: true},

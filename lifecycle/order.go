@@ -12,10 +12,10 @@ type stopOrder struct {
 	blockers map[*part]int  // It holds the unfinished parts, and how many others each waits for.
 	early    map[*part]bool // The StopLast parts wait for these unfinished ones.
 
-	// Handlers may feed any worker, so workers wait for the unfinished servers, which are in
-	// feeders. A worker that a server waits for can wait only for those in freeFeeders.
+	// Servers, jobs and consumers may feed any worker, so workers wait for the unfinished ones, which are in
+	// feeders. A worker that a feeder waits for can wait only for those in freeFeeders.
 	feeders, freeFeeders map[*part]bool
-	holdsServer          map[*part]bool
+	holdsFeeder          map[*part]bool
 
 	due, dueServers, dueWorkers, dueLast []*part
 }
@@ -39,15 +39,15 @@ func (o *stopOrder) begin(parts []*part, free func(*part)) {
 }
 
 func (o *stopOrder) findFeeders(parts []*part) {
-	o.feeders, o.freeFeeders, o.holdsServer = make(map[*part]bool), make(map[*part]bool), make(map[*part]bool)
+	o.feeders, o.freeFeeders, o.holdsFeeder = make(map[*part]bool), make(map[*part]bool), make(map[*part]bool)
 	for _, p := range parts {
-		if slices.ContainsFunc(p.outlivedBy(), func(dep *part) bool { return dep.takesTraffic() || o.holdsServer[dep] }) {
-			o.holdsServer[p] = true
+		if slices.ContainsFunc(p.outlivedBy(), func(dep *part) bool { return dep.feeds() || o.holdsFeeder[dep] }) {
+			o.holdsFeeder[p] = true
 		}
 	}
 	waitsForWorker := make(map[*part]bool)
 	for _, p := range slices.Backward(parts) {
-		if p.takesTraffic() {
+		if p.feeds() {
 			o.feeders[p] = true
 			if !waitsForWorker[p] {
 				o.freeFeeders[p] = true
@@ -77,7 +77,7 @@ func (o *stopOrder) queue(p *part, replaced bool) {
 }
 
 // next takes the parts whose turn has come. Draining says that the pre-stop delay is over, and
-// workersDue that workers can wait no longer for the servers.
+// workersDue that workers can wait no longer for the feeders.
 func (o *stopOrder) next(draining, workersDue bool) []*part {
 	batch := o.due
 	o.due = nil
@@ -89,7 +89,7 @@ func (o *stopOrder) next(draining, workersDue bool) []*part {
 	}
 	var fed []*part
 	for _, p := range o.dueWorkers {
-		if workersDue || len(o.feeders) == 0 || draining && o.holdsServer[p] && len(o.freeFeeders) == 0 {
+		if workersDue || len(o.feeders) == 0 || draining && o.holdsFeeder[p] && len(o.freeFeeders) == 0 {
 			batch = append(batch, p)
 		} else {
 			fed = append(fed, p)

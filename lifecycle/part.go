@@ -173,6 +173,7 @@ type part struct {
 	open, close call.Func
 	onlyCloses  bool                    // It was open before it was added.
 	component   bool                    // It starts after the component before it, and stops before that.
+	needsPort   bool                    // It is a server that takes traffic, or starts after one.
 	deferred    bool                    // It closes as a deferred call would.
 	closes      bool                    // It was added with a closer, which a test may replace.
 	replace     func(standIn any) error // It puts a test's stand-in in the place of the part's value or function.

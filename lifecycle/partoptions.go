@@ -56,7 +56,7 @@ func After(deps ...Part) PartOption {
 // StopBefore makes a part stop before others, and ties it to them in no other way. It does not
 // wait for them to start, and is unharmed if they fail, so a required part may name optional ones.
 //
-// Workers stop after the servers without it. Give it to a worker or job that feeds another
+// Workers stop after the servers and jobs without it. Give it to a worker that feeds another
 // worker, or to a server whose worker must wait for it even if a request uses up the grace period.
 func StopBefore(others ...Part) PartOption {
 	return PartOption{func(p *part) { p.link(edgeStop, others) }}

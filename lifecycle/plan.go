@@ -55,21 +55,24 @@ func describeDelay(plan settings.Plan) string {
 
 // startingSteps leaves out what is open already.
 func startingSteps(parts []*part) (steps [][]*part) {
-	stepsUntilUp := make(map[*part]int, len(parts))
-	for _, p := range parts {
-		step := 0
+	stepOf := make(map[*part]int, len(parts))
+	for _, p := range slices.Backward(dependantsFirst(edgeStart, parts)) {
 		for _, dep := range p.dependencies(edgeStart) {
-			step = max(step, stepsUntilUp[dep])
+			if dep.onlyCloses {
+				stepOf[p] = max(stepOf[p], stepOf[dep])
+			} else {
+				stepOf[p] = max(stepOf[p], stepOf[dep]+1)
+			}
 		}
-		stepsUntilUp[p] = step
+	}
+	for _, p := range parts {
 		if p.onlyCloses {
 			continue
 		}
-		if step == len(steps) {
+		for len(steps) <= stepOf[p] {
 			steps = append(steps, nil)
 		}
-		steps[step] = append(steps[step], p)
-		stepsUntilUp[p]++
+		steps[stepOf[p]] = append(steps[stepOf[p]], p)
 	}
 	return steps
 }

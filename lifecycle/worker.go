@@ -26,11 +26,11 @@ const (
 
 var errReturned = errors.New("returned before the shutdown began")
 
-// Worker adds a long-running function, such as a queue consumer. Handlers may be feeding it, so its
-// context ends once the servers have drained, or for the last quarter of the grace period if they
-// have not. It should then finish its work, using [UntilCut], and return. The drain waits for it.
-// Under [StopFirst] or [WhileHolding], the context ends when the shutdown begins. In either case
-// it first waits for the parts that name the worker in [After] or [StopBefore].
+// Worker adds a long-running function, such as a queue consumer. Handlers and jobs may be feeding it, so
+// its context ends once they have finished, or for the last quarter of the grace period if they have
+// not. It should then finish its work, using [UntilCut], and return. The drain waits for it.
+// Under [StopFirst] or [WhileHolding], the context ends when the shutdown begins, and the other workers
+// wait for this one too. In either case it first waits for the parts that name it in [After] or [StopBefore].
 //
 // Once its context has ended, it is a clean stop to return nil, the context's error, or one of
 // the usual ways of saying "cancelled" or "closed": [net.ErrClosed], a gRPC Canceled status, or
@@ -55,8 +55,16 @@ func (a *App) newWorker(name string, run call.Func, opts []PartOption) *part {
 
 // waitsForServers reports whether the part is a worker that stops after the servers have drained.
 func (p *part) waitsForServers() bool {
-	return p.kind == kindWorker && !p.first && !p.last && p.lease == nil
+	return p.traits.name == KindWorker && !p.stopsAtOnce() && !p.last
 }
+
+// stopsAtOnce reports whether the part is a worker that is told to stop when the shutdown begins.
+func (p *part) stopsAtOnce() bool {
+	return p.kind == kindWorker && !p.last && (p.first || p.lease != nil)
+}
+
+// feeds reports whether the part may give work to the workers that wait for the servers.
+func (p *part) feeds() bool { return p.takesTraffic() || p.traits.feeds || p.stopsAtOnce() }
 
 // Ready says that the worker that ctx came from is ready, as a consumer is once it has
 // subscribed. A worker with [ReportsReady] is not up until then. Any worker that has been
@@ -162,7 +170,7 @@ func (w *worker) keepRunning(scope *Host) error {
 
 // isFed reports whether another part names the worker in [StopBefore], and so may have left it work.
 func (w *worker) isFed() bool {
-	return slices.ContainsFunc(w.part.namedBy, func(other *part) bool { return other.edges[w.part] == edgeStop && other.opened.Load() })
+	return slices.ContainsFunc(w.part.namedBy, func(other *part) bool { return other.edges[w.part]&^edgeStart == edgeStop && other.opened.Load() })
 }
 
 func (w *worker) hasServers() bool { return w.part.app.phases.plan.Needs.Delay }
