@@ -16,14 +16,21 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/lastcall/lastcall/internal/testkit"
 	"github.com/lastcall/lastcall/lifecycle"
 	"github.com/lastcall/lastcall/lifecycle/lifecycletest"
 )
 
+// must stands here so that the example can be copied with its tests.
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func connect(t *testing.T, h *lifecycletest.Harness) OrdersClient {
 	cc, err := grpc.NewClient(h.Addr("grpc"), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	testkit.Must(t, err)
+	must(t, err)
 	t.Cleanup(func() { _ = cc.Close() })
 	return NewOrdersClient(cc)
 }
@@ -31,8 +38,8 @@ func connect(t *testing.T, h *lifecycletest.Harness) OrdersClient {
 func wantStatus(t *testing.T, url string, want int) {
 	t.Helper()
 	resp, err := http.Get("http://" + url)
-	testkit.Must(t, err)
-	if testkit.Must(t, resp.Body.Close()); resp.StatusCode != want {
+	must(t, err)
+	if must(t, resp.Body.Close()); resp.StatusCode != want {
 		t.Errorf("%s: %s, want %d", url, resp.Status, want)
 	}
 }
@@ -41,15 +48,15 @@ func TestAnOrderIsPlacedAndShipped(t *testing.T) {
 	t.Parallel()
 	h := lifecycletest.Start(t, newApp())
 	resp, err := http.PostForm("http://"+h.Addr("public")+"/orders", url.Values{"item": {" tea "}})
-	testkit.Must(t, err)
+	must(t, err)
 	defer resp.Body.Close()
 	order := new(Order)
-	testkit.Must(t, json.NewDecoder(resp.Body).Decode(order))
+	must(t, json.NewDecoder(resp.Body).Decode(order))
 
 	client := connect(t, h)
 	for began := time.Now(); !order.GetShipped() && time.Since(began) < 30*time.Second; time.Sleep(20 * time.Millisecond) {
 		order, err = client.Get(t.Context(), &GetRequest{Id: order.GetId()})
-		testkit.Must(t, err)
+		must(t, err)
 	}
 	if order.GetItem() != "tea" || !order.GetShipped() {
 		t.Errorf("order: %v", order)
@@ -65,10 +72,10 @@ func TestCutRequestHasItsRoute(t *testing.T) {
 	app := newApp()
 	h := lifecycletest.Start(t, app)
 	conn, err := net.Dial("tcp", h.Addr("public"))
-	testkit.Must(t, err)
+	must(t, err)
 	defer conn.Close()
 	_, err = io.WriteString(conn, "GET /slow?for=1m HTTP/1.1\r\nHost: test\r\n\r\n")
-	testkit.Must(t, err)
+	must(t, err)
 	busy := func(p lifecycle.PartStatus) bool { return p.Name == "public" && p.InFlight > 0 }
 	for began := time.Now(); !slices.ContainsFunc(app.Snapshot().Parts, busy); time.Sleep(time.Millisecond) {
 		if time.Since(began) > time.Minute {
@@ -84,18 +91,18 @@ func TestShutdown(t *testing.T) {
 	t.Parallel()
 	h := lifecycletest.Start(t, newApp())
 	events, err := http.Get("http://" + h.Addr("public") + "/events")
-	testkit.Must(t, err)
+	must(t, err)
 	defer events.Body.Close()
 	watch, err := connect(t, h).Watch(t.Context(), &WatchRequest{})
-	testkit.Must(t, err)
+	must(t, err)
 	_, err = watch.Recv()
-	testkit.Must(t, err)
+	must(t, err)
 
 	h.HoldAt(lifecycle.PhasePreStop)
 	wantStatus(t, h.Addr("admin")+"/readyz", http.StatusServiceUnavailable)
 	wantStatus(t, h.Addr("public")+"/slow?for=10ms", http.StatusOK)
 
-	testkit.Must(t, h.Stop().Err())
+	must(t, h.Stop().Err())
 	if got, err := io.ReadAll(events.Body); err != nil || !strings.Contains(string(got), "0 placed") {
 		t.Errorf("the event stream gave %q, %v", got, err)
 	}
