@@ -136,7 +136,6 @@ func (p *port) take(forWrapper bool) (c *Conn, _ error) {
 	}
 	if forWrapper {
 		c.Detach()
-		c.SetState(StateHandshake)
 	}
 	if forWrapper || p.multiplexed {
 		p.table.transit.add(c)

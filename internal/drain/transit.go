@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"sync"
+
+	"github.com/lastcall/lastcall/internal/verdict"
 )
 
 // transit holds the connections that have gone into a wrapper or a multiplexer and have not
@@ -20,7 +22,10 @@ type transit struct {
 // fewInTransit is how many connections are worth checking for having been dropped by a wrapper.
 const fewInTransit = 16
 
+// add counts the time in transit as a handshake. A multiplexer holds a gRPC client until its first call,
+// and the drain must not take that client's greeting for half of a request.
 func (t *transit) add(c *Conn) {
+	c.SetState(StateHandshake)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.conns == nil {
@@ -36,6 +41,9 @@ func (t *transit) remove(c *Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.conns, c)
+	if c.stage() == verdict.Gone && c.table.stopping.Err() != nil {
+		return // A multiplexer may still hand over a connection that the drain has closed.
+	}
 	if c.socket != nil && t.byAddr[c.socket.LocalAddr()] == c {
 		delete(t.byAddr, c.socket.LocalAddr())
 	}
@@ -84,7 +92,10 @@ func (t *transit) at(local net.Addr) *Conn {
 // that went in. That is in the table from, which may be t.
 func (t *table) claim(outer net.Conn, from *table) *Conn {
 	var inner *Conn
-	if !from.blind.Load() {
+	if from != t && t.stopping.Err() != nil {
+		inner = from.transit.at(outer.LocalAddr()) // It may be a closed one, and not the only one that is left.
+	}
+	if inner == nil && !from.blind.Load() {
 		inner = from.transit.origin(outer)
 	}
 	if inner != nil {
