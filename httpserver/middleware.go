@@ -27,7 +27,7 @@ func EndAtDrain(h http.Handler) http.Handler {
 			sendToSuccessor(w, r)
 			return
 		}
-		h.ServeHTTP(watched, r.WithContext(ctx))
+		h.ServeHTTP(watched.withPush(), r.WithContext(ctx))
 		switch {
 		case watched.committed:
 		case r.Method == http.MethodGet && endedByUpgrade(ctx):

@@ -3,6 +3,8 @@ package httpserver_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -107,4 +109,33 @@ func TestTrackOutsideAnApp(t *testing.T) {
 	if httpserver.Track(hello).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)); w.Body.String() != "hello" {
 		t.Errorf("got %d %q", w.Code, w.Body)
 	}
+}
+
+func TestCopyOfNothingIsNoAnswer(t *testing.T) {
+	copying := make(chan struct{})
+	s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		source, feed := io.Pipe()
+		context.AfterFunc(r.Context(), func() { _ = feed.Close() })
+		close(copying)
+		_, _ = io.Copy(w, source)
+	}))}))
+	c := s.dial().send(get)
+	<-copying
+	s.beginDrain()
+	c.want("shutting down\n", true)
+	testkit.Must(t, c.Close())
+}
+
+func TestOnlyHTTP2CanPush(t *testing.T) {
+	tell := httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, can := w.(http.Pusher)
+		_, _ = fmt.Fprint(w, can)
+	}))
+	old := start(t, httpserver.New(&http.Server{Handler: tell})).dial()
+	old.send(get).want("false", false)
+	c := startHTTP2(t, tell).dial().send(greeting + getRoot)
+	if got := string(c.nextFrame(frameData)); got != "true" {
+		t.Errorf("in HTTP/2: %s", got)
+	}
+	testkit.Must(t, errors.Join(old.Close(), c.Close()))
 }

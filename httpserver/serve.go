@@ -63,13 +63,9 @@ func (s *Server) serve(ctx context.Context, srv *http.Server) (adapter.Running, 
 }
 
 func (r *running) serve(l net.Listener) error {
-	var warnings []error // They wait until the lock is free, since they reach the program's logger.
-	ours, err := r.hook(l, func(err error) { warnings = append(warnings, err) })
+	ours, err := r.hook(l)
 	if err != nil {
 		return lifecycle.Final(err)
-	}
-	for _, err := range warnings {
-		r.scope.Warn(err)
 	}
 	return lifecycle.Final(r.srv.Serve(ours))
 }
@@ -84,7 +80,7 @@ func (r *running) check() (useTLS bool, _ error) {
 }
 
 // hook puts the tracking into the server, and returns the listener that it is to serve.
-func (r *running) hook(l net.Listener, warn func(error)) (*listener, error) {
+func (r *running) hook(l net.Listener) (*listener, error) {
 	hooking.Lock()
 	defer hooking.Unlock()
 	useTLS, err := r.check()
@@ -94,14 +90,14 @@ func (r *running) hook(l net.Listener, warn func(error)) (*listener, error) {
 	srv, ours := r.srv, &listener{Listener: l, r: r, closed: make(chan struct{})}
 	if useTLS {
 		srv.TLSConfig = srv.TLSConfig.Clone() // Setting HTTP/2 up changes it.
-		ours.encrypt, err = httphook.SetUpTLS(srv, warn)
+		ours.encrypt, err = httphook.SetUpTLS(srv, r.scope.Warn)
 	} else {
 		err = httphook.SetUp(srv)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.shutdown = httphook.SplitShutdown(srv, warn)
+	r.shutdown = httphook.SplitShutdown(srv, r.scope.Warn)
 	r.http2Route = httphook.RouteHTTP2(srv, r.followedWrapper, r.scope.Warn)
 	r.goodbye.prepare(r.scope, r.shutdown.GoAway)
 	r.strays.prepare(r.scope, l.Addr())

@@ -119,13 +119,15 @@ func (w *writer) WriteString(s string) (int, error) {
 }
 
 func (w *writer) ReadFrom(r io.Reader) (n int64, err error) {
+	wasCommitted := w.committed
 	w.commit()
 	if direct, ok := w.ResponseWriter.(io.ReaderFrom); ok && !w.c.feignsReadFrom() {
 		n, err = direct.ReadFrom(r) // io.Copy would prefer r's WriteTo, and lose sendfile.
 	} else {
 		n, err = io.Copy(struct{ io.Writer }{w.ResponseWriter}, r)
 	}
-	w.wroteHeader = w.wroteHeader || n > 0
+	// A copy of nothing leaves the header open.
+	w.committed, w.wroteHeader = wasCommitted || n > 0, w.wroteHeader || n > 0
 	return n, err
 }
 
@@ -162,9 +164,14 @@ func (w *writer) CloseNotify() <-chan bool {
 
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w *writer) Push(target string, opts *http.PushOptions) error {
-	if pusher, ok := w.ResponseWriter.(http.Pusher); ok {
-		return pusher.Push(target, opts)
+// withPush returns w, with the method Push only if what it wraps has that, as HTTP/2's writer does.
+func (w *writer) withPush() http.ResponseWriter {
+	pusher, ok := w.ResponseWriter.(http.Pusher)
+	if !ok {
+		return w
 	}
-	return http.ErrNotSupported
+	return struct {
+		*writer
+		http.Pusher
+	}{w, pusher}
 }

@@ -144,6 +144,8 @@ func hostOfTask(t *core.Task) *Host { return (*Host)(t.Scope().(*hostScope)) }
 
 // SetTraceID gives the task that ctx belongs to a trace id, for the report to show if
 // it is cut. Only the first counts. Package autoconfig calls it for each server span.
+//
+// Call it before the handler returns. After that, an HTTP/1 request's context leads to its connection's next request.
 func SetTraceID(ctx context.Context, id string) {
 	if t := core.TaskOf(ctx); t != nil {
 		t.SetTraceID(id)

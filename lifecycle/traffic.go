@@ -11,7 +11,8 @@ import (
 )
 
 // MarkProbe says that the request that ctx belongs to is a probe or a scrape, and so
-// no traffic for the pre-stop delay. See also [ProbePaths] and [ProbeAgents].
+// no traffic for the pre-stop delay. Call it before the handler returns. See also [ProbePaths]
+// and [ProbeAgents].
 func MarkProbe(ctx context.Context) { core.MarkProbe(ctx) }
 
 // traffic knows when the last requests came. A request is noted when it ends, since its
