@@ -64,7 +64,8 @@ func TestServeFlipsHealthWhenItsContextEnds(t *testing.T) {
 	}
 	var heard []string
 	for update, err := watch.Recv(); err == nil; update, err = watch.Recv() {
-		if heard = append(heard, update.GetStatus().String()); update.GetStatus() == healthpb.HealthCheckResponse_SERVING {
+		heard = append(heard, update.GetStatus().String())
+		if update.GetStatus() == healthpb.HealthCheckResponse_SERVING {
 			cancel()
 		}
 	}

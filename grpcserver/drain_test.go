@@ -38,7 +38,8 @@ func (c *slowConn) Write(p []byte) (n int, err error) {
 		var wrote int
 		wrote, err = c.Conn.Write(p[n:min(n+1024, len(p))])
 		n += wrote
-		if c.written += wrote; c.written-wrote < 4096 && c.written >= 4096 {
+		c.written += wrote
+		if c.written-wrote < 4096 && c.written >= 4096 {
 			c.underWay <- struct{}{}
 		}
 		time.Sleep(20 * time.Millisecond)

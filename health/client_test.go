@@ -36,7 +36,8 @@ func TestProbeFailsWithoutRepeatingSecrets(t *testing.T) {
 	for address, want := range map[string]string{srv.URL + "/moved": "302", srv.URL + "/hangs": "deadline", "127.0.0.1:8081": "want a URL"} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		err := health.Probe(ctx, address+"?token=hunter2")
-		if cancel(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		cancel()
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v, want %q", address, err, want)
 		}
 	}

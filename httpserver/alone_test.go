@@ -28,7 +28,8 @@ func TestServeDrainsWhenItsContextEnds(t *testing.T) {
 				BaseContext: func(l net.Listener) context.Context { bound <- l.Addr(); return context.Background() },
 				Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 					cancel()
-					if <-lifecycle.UntilDrain(r.Context()).Done(); name == "is cut" {
+					<-lifecycle.UntilDrain(r.Context()).Done()
+					if name == "is cut" {
 						<-r.Context().Done()
 					}
 					_, _ = fmt.Fprint(w, r.Context().Err())

@@ -251,7 +251,8 @@ func TestTLSHandshakeBehavesAsOnABareServer(t *testing.T) {
 		if got, _ := io.ReadAll(c.client().r); !strings.Contains(string(got), c.reads) {
 			t.Errorf("the client read %q, want %q", got, c.reads)
 		}
-		if <-closed; c.logs != "" {
+		<-closed
+		if c.logs != "" {
 			if got := <-logged; !strings.Contains(got, c.logs) {
 				t.Errorf("the log has %q, want %q", got, c.logs)
 			}
@@ -273,7 +274,8 @@ func TestEventStreamThatHasSentNothingIsToldToReconnect(t *testing.T) {
 	} {
 		entered := make(chan struct{})
 		s := start(t, httpserver.New(&http.Server{Handler: httpserver.EndAtDrain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if close(entered); c.sets != "" {
+			close(entered)
+			if c.sets != "" {
 				w.Header().Set("Content-Type", c.sets)
 			}
 			<-r.Context().Done()

@@ -66,7 +66,8 @@ func TestResponseControllerAndHalfClose(t *testing.T) {
 		_, rawErr := conn.(syscall.Conn).SyscallConn()
 		err = errors.Join(err, rawErr, conn.(interface{ CloseWrite() error }).CloseWrite())
 		var heard strings.Builder
-		if _, _ = io.Copy(&heard, conn); heard.String() != "still here" {
+		_, _ = io.Copy(&heard, conn)
+		if heard.String() != "still here" {
 			err = errors.Join(err, fmt.Errorf("heard %q after the half-close", heard.String()))
 		}
 		_ = conn.(interface{ CloseRead() error }).CloseRead()

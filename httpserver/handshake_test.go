@@ -23,7 +23,8 @@ type starved struct {
 }
 
 func (l *starved) Accept() (net.Conn, error) {
-	if l.calls++; l.calls == 2 {
+	l.calls++
+	if l.calls == 2 {
 		return nil, &net.OpError{Op: "accept", Net: "tcp", Err: os.NewSyscallError("accept4", syscall.EMFILE)}
 	}
 	return l.Listener.Accept()

@@ -55,7 +55,8 @@ func TestGoAwayComesAtTheDrain(t *testing.T) {
 	s := startHTTP2(t, hello)
 	c := s.dial().send(greeting)
 	s.HoldAt(lifecycle.PhasePreStop)
-	if c.send(getRoot); strings.Contains(c.framesUntil(frameData), string(rune(frameGoAway))) {
+	c.send(getRoot)
+	if strings.Contains(c.framesUntil(frameData), string(rune(frameGoAway))) {
 		t.Error("a GOAWAY came during the delay")
 	}
 	go s.Stop()
@@ -65,6 +66,7 @@ func TestGoAwayComesAtTheDrain(t *testing.T) {
 }
 
 func TestConnectionThatMissedTheGoAwayGetsItsOwn(t *testing.T) {
+	testkit.Slow(t) // Its client does not answer the first GOAWAY.
 	t.Parallel()
 	for name, request := range map[string]string{"with a request": getRoot, "with none": ""} {
 		t.Run(name, func(t *testing.T) {
@@ -72,7 +74,8 @@ func TestConnectionThatMissedTheGoAwayGetsItsOwn(t *testing.T) {
 			s := startHTTP2(t, hello)
 			c := s.dial().send(greeting[:10])
 			s.beginDrain()
-			if c.send(greeting[10:] + request); request != "" {
+			c.send(greeting[10:] + request)
+			if request != "" {
 				c.framesUntil(frameData)
 			}
 			c.framesUntil(frameGoAway)
@@ -127,10 +130,12 @@ func TestShutdownFunctionsRunOnce(t *testing.T) {
 		srv := &http.Server{Handler: hello}
 		srv.RegisterOnShutdown(func() { runs.Add(1) })
 		s := start(t, httpserver.New(srv))
-		if s.HoldAt(lifecycle.PhasePreStop); when == "during the delay" {
+		s.HoldAt(lifecycle.PhasePreStop)
+		if when == "during the delay" {
 			testkit.Must(t, srv.Shutdown(t.Context()))
 		}
-		if s.wantClean(); when == "after the drain" {
+		s.wantClean()
+		if when == "after the drain" {
 			testkit.Must(t, srv.Shutdown(t.Context()))
 		}
 		time.Sleep(200 * time.Millisecond) // net/http runs them on goroutines that nobody can wait for.

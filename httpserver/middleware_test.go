@@ -75,7 +75,8 @@ func TestStreamsAreSentToTheSuccessor(t *testing.T) {
 	testkit.Must(t, door.To(s.app).HandOver(func(string) (int, error) { return 1, nil }))
 	wantRedirect(waiting)
 	wantRedirect(pooled.send(open))
-	if s.wantClean(); len(entered) > 0 {
+	s.wantClean()
+	if len(entered) > 0 {
 		t.Error("the old process ran the handler for the stream that was reopened")
 	}
 }
@@ -99,14 +100,16 @@ func TestTrackWaitsBehindTimeoutHandler(t *testing.T) {
 	c.want("late", false)
 	testkit.Must(t, c.Close())
 	<-entered
-	if s.wantClean(); !finished.Load() {
+	s.wantClean()
+	if !finished.Load() {
 		t.Error("the shutdown ended under the inner handler")
 	}
 }
 
 func TestTrackOutsideAnApp(t *testing.T) {
 	w := httptest.NewRecorder()
-	if httpserver.Track(hello).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)); w.Body.String() != "hello" {
+	httpserver.Track(hello).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	if w.Body.String() != "hello" {
 		t.Errorf("got %d %q", w.Code, w.Body)
 	}
 }

@@ -49,7 +49,8 @@ func TestTheThreeCases(t *testing.T) {
 			srv.RegisterOnShutdown(func() { stops <- struct{}{} })
 			return srv, nil
 		}, plainly)
-		if <-stops; calls != 1 || len(stops) > 0 || report.Err() != nil {
+		<-stops
+		if calls != 1 || len(stops) > 0 || report.Err() != nil {
 			t.Errorf("%d calls, %d stops:\n%v", calls, 1+len(stops), report)
 		}
 	})
@@ -157,7 +158,8 @@ func TestAdopt(t *testing.T) {
 			if srv.ConnState != nil || srv.BaseContext != nil {
 				t.Error("the server was changed")
 			}
-			if s.beginDrain(); grace > 0 {
+			s.beginDrain()
+			if grace > 0 {
 				close(finish)
 				c.header()
 			}

@@ -90,7 +90,8 @@ func TestClientsOnNode(t *testing.T) {
 		time.Sleep(far.RoundTrip / 2)
 		s.stop(0)
 		tally := node.tally()
-		if s.wantNoLoss(tally); tally.Served.Load() < scriptClients {
+		s.wantNoLoss(tally)
+		if tally.Served.Load() < scriptClients {
 			t.Errorf("want all %d served", scriptClients)
 		}
 	})
@@ -142,7 +143,8 @@ func TestClientsOnJava(t *testing.T) {
 	s.awaitReadiness(http.StatusServiceUnavailable)
 	testkit.Must(t, input.Close())
 	tally := java.tally()
-	if s.wantNoLoss(tally); tally.Served.Load() != 1+scriptClients {
+	s.wantNoLoss(tally)
+	if tally.Served.Load() != 1+scriptClients {
 		t.Errorf("want all %d served", 1+scriptClients)
 	}
 }

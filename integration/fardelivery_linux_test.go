@@ -67,7 +67,8 @@ func TestFarUnavoidableLossIsCounted(t *testing.T) {
 			defer sessions[i].Close()
 			sending.Go(func() { before.Record(sessions[i].Send()) })
 		}
-		if sending.Wait(); before.Served.Load() != clients {
+		sending.Wait()
+		if before.Served.Load() != clients {
 			t.Fatalf("before the stop: %v: %v", &before, before.Err())
 		}
 		time.Sleep(idle)

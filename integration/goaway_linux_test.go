@@ -111,7 +111,8 @@ func (r relay) serve(socket *net.TCPListener) *lifecycle.App {
 		_, _ = io.WriteString(w, "ok")
 	})}
 	srv.Protocols.SetHTTP2(true)
-	if srv.Protocols.SetUnencryptedHTTP2(true); r.door.tls {
+	srv.Protocols.SetUnencryptedHTTP2(true)
+	if r.door.tls {
 		srv.TLSConfig, _ = testcert.Pair(r.t)
 	}
 	app := lifecycle.New(lifecycle.Logger(slog.New(slog.DiscardHandler)), lifecycle.GracePeriod(30*time.Second))

@@ -137,7 +137,8 @@ func TestAsPID1(t *testing.T) {
 	cmd.SysProcAttr = namespace()
 	s.startWith(cmd)
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	if testkit.Must(t, err); !regexp.MustCompile(`NSpid:.*\s1\n`).Match(status) {
+	testkit.Must(t, err)
+	if !regexp.MustCompile(`NSpid:.*\s1\n`).Match(status) {
 		t.Fatalf("it is not PID 1:\n%s", status)
 	}
 	s.begin("/slow?for=1m")

@@ -116,7 +116,8 @@ func (l *ledger) audit(t *testing.T, db *database) (others int) {
 	}
 	others = len(stored)
 	for item := range l.acknowledged.Range {
-		if others--; stored[item] != 1 {
+		others--
+		if stored[item] != 1 {
 			t.Errorf("order %s was acknowledged, and is stored %d times", item, stored[item])
 		}
 	}
@@ -222,7 +223,8 @@ func TestPostgres(t *testing.T) {
 		} {
 			p := launch(t, newService(t, orders, "DATABASE_URL="+url).command())
 			p.wantExit(1)
-			if p.WantText(want); strings.Contains(p.Output(), "retrying") {
+			p.WantText(want)
+			if strings.Contains(p.Output(), "retrying") {
 				t.Errorf("%s was tried again", url)
 			}
 		}

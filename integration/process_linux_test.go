@@ -39,7 +39,8 @@ func TestMain(m *testing.M) {
 		return
 	}
 	var err error
-	if binaries, err = os.MkdirTemp("", "lastcall"); err != nil {
+	binaries, err = os.MkdirTemp("", "lastcall")
+	if err != nil {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()

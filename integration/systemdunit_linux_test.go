@@ -163,7 +163,8 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 			var now unitState
 			for _, fails := range []bool{false, true, false} {
 				awaitServed(t, 20, loads...)
-				if testkit.Must(t, os.RemoveAll(broken)); fails {
+				testkit.Must(t, os.RemoveAll(broken))
+				if fails {
 					testkit.Must(t, os.WriteFile(broken, nil, 0o600))
 				}
 				var before unitState
@@ -180,7 +181,8 @@ func TestUpgradesUnderSystemd(t *testing.T) {
 			}
 			testkit.Must(t, syscall.Kill(now.main, syscall.SIGTERM))
 			now = u.await("the last status", func(now unitState) bool { return strings.HasPrefix(now.status, "stopped cleanly") })
-			if s.wantExit(0); now.state != "stopping" || now.falseStopper != 0 {
+			s.wantExit(0)
+			if now.state != "stopping" || now.falseStopper != 0 {
 				t.Errorf("at the end: %+v", now)
 			}
 		})

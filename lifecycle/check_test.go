@@ -135,7 +135,8 @@ func TestManyHungChecksAreEachNamedWithAStack(t *testing.T) {
 func results(letters string) action {
 	return func(context.Context) error {
 		fails := strings.HasPrefix(letters, "F")
-		if letters = letters[min(1, len(letters)):]; fails {
+		letters = letters[min(1, len(letters)):]
+		if fails {
 			return errBoom
 		}
 		return nil
@@ -175,13 +176,16 @@ func TestLivenessCheck(t *testing.T) {
 		r.Check("db", failBoom)
 		r.Check("loop", r.hang, Liveness(), Thresholds(3, 1))
 		r.mustStart()
-		if time.Sleep(4 * time.Second); !r.Snapshot().Live {
+		time.Sleep(4 * time.Second)
+		if !r.Snapshot().Live {
 			t.Error("not live after two failures")
 		}
-		if time.Sleep(2 * time.Second); r.Snapshot().Live {
+		time.Sleep(2 * time.Second)
+		if r.Snapshot().Live {
 			t.Error("live although the check has hung for three runs' time")
 		}
-		if r.Stop(nil); !r.Snapshot().Live {
+		r.Stop(nil)
+		if !r.Snapshot().Live {
 			t.Error("not live during the shutdown")
 		}
 	})

@@ -61,7 +61,8 @@ func TestProbesAreNotTraffic(t *testing.T) {
 			r.server(api)
 			r.mustStart()
 			api.trafficUntil(5*time.Second, request[0], request[1], false)
-			if r.Shutdown(); (time.Since(r.epoch) > time.Second) != traffic {
+			r.Shutdown()
+			if (time.Since(r.epoch) > time.Second) != traffic {
 				t.Errorf("%q: the delay took %v", request, time.Since(r.epoch))
 			}
 		}, PreStopQuiet(time.Second, time.Minute), ProbePaths(" status?full=1", "/debug/", " "), ProbeAgents(" Pingdom", ""))
@@ -139,7 +140,8 @@ func TestMisspeltVariableIsWarnedOf(t *testing.T) {
 		r.mustStart()
 		report := r.Shutdown()
 		wantText(t, report.String(), `"LASTCALL_GRACE_PERIODE" is not a setting, and is ignored: the nearest is LASTCALL_GRACE_PERIOD`, "nearest is LASTCALL_PRE_STOP_DELAY")
-		if wantExit(t, report, 0); len(report.Failures) != 2 || strings.Contains(report.String(), "hunter2") {
+		wantExit(t, report, 0)
+		if len(report.Failures) != 2 || strings.Contains(report.String(), "hunter2") {
 			t.Errorf("%v", report)
 		}
 	}, FromEnv())
@@ -169,7 +171,8 @@ func TestAnnounceAndWithdraw(t *testing.T) {
 				r.wantAt("register", 500*time.Millisecond)
 				r.wantAt("withdraw context canceled", signal)
 				r.wantAt("stop api", signal+test.takes+3*time.Second)
-				if wantExit(t, report, 0); (len(report.Failures) == 1) != test.warns || r.MaxShutdown() != 23*time.Second {
+				wantExit(t, report, 0)
+				if (len(report.Failures) == 1) != test.warns || r.MaxShutdown() != 23*time.Second {
 					t.Errorf("MaxShutdown %v:\n%v", r.MaxShutdown(), report)
 				}
 			}, PreStopDelay(3*time.Second))
@@ -194,7 +197,8 @@ func TestOnlyWhatWasRegisteredIsWithdrawn(t *testing.T) {
 			r.Announce("consul", test.register(r), func(context.Context) error { r.note("withdraw"); return nil }, test.opts...)
 			_ = r.Start(t.Context()) // It may fail before or after Start returns.
 			time.Sleep(10 * time.Second)
-			if wantExit(t, r.Shutdown(), test.code); (len(r.noted("withdraw")) == 1) != test.withdraws {
+			wantExit(t, r.Shutdown(), test.code)
+			if (len(r.noted("withdraw")) == 1) != test.withdraws {
 				t.Errorf("%s: %q", name, r.noted(""))
 			}
 		})
@@ -221,7 +225,8 @@ func TestDoAndTraffic(t *testing.T) {
 			r.server(api)
 			r.mustStart()
 			time.AfterFunc(time.Second/2, func() { test.request(api.ctx) })
-			if r.Shutdown(); (time.Since(r.epoch) > time.Second) != test.traffic {
+			r.Shutdown()
+			if (time.Since(r.epoch) > time.Second) != test.traffic {
 				t.Errorf("%s: the delay took %v", name, time.Since(r.epoch))
 			}
 		}, PreStopQuiet(time.Second, time.Minute))

@@ -122,7 +122,8 @@ func ExamplePlatformLimit() {
 func ExampleRetry() {
 	app, attempts := lifecycle.New(quiet), 0
 	lifecycle.Open(app, "db", func(context.Context) (string, error) {
-		if attempts++; attempts < 3 {
+		attempts++
+		if attempts < 3 {
 			return "", errors.New("connection refused")
 		}
 		return "the database", nil

@@ -94,7 +94,8 @@ func callbacks() map[string]func(*rig, action) {
 	// A function that has neither a context nor an error can only panic, exit or hang.
 	bare := func(f action) {
 		ended, cancel := context.WithCancel(context.Background())
-		if cancel(); f(ended) != nil {
+		cancel()
+		if f(ended) != nil {
 			panic(errBoom)
 		}
 	}
@@ -264,7 +265,8 @@ func TestEndingATaskTwiceIsHarmless(t *testing.T) {
 			task.End()
 			task.End()
 		}
-		if synctest.Wait(); r.status("api").InFlight != 100 {
+		synctest.Wait()
+		if r.status("api").InFlight != 100 {
 			t.Errorf("%d in flight", r.status("api").InFlight)
 		}
 		wantExit(t, r.Shutdown(), 0)

@@ -77,7 +77,8 @@ func TestHoldComesBeforeTheGracePeriod(t *testing.T) {
 				look := func() string { synctest.Wait(); return fmt.Sprint(host.Unhurried(), " ", host.Deadline().Sub(r.epoch)) }
 				time.Sleep(hold - 1)
 				wantText(t, look(), "true 19s")
-				if time.Sleep(time.Nanosecond); hold < 9*s {
+				time.Sleep(time.Nanosecond)
+				if hold < 9*s {
 					send(syscall.SIGTERM)
 					time.Sleep(s)
 					send(syscall.SIGTERM)

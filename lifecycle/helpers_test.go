@@ -170,7 +170,8 @@ func (s *fakeServer) Cut(ctx context.Context) error           { return s.do(ctx,
 // request is a client's request that is answered at once.
 func (s *fakeServer) request(path, agent string, pinned bool) {
 	task := &core.Task{Method: "GET", Path: path}
-	if task.Prepare(s.ctx, core.ScopeOf(s.ctx)); task.Begin() {
+	task.Prepare(s.ctx, core.ScopeOf(s.ctx))
+	if task.Begin() {
 		task.NoteArrival(agent, pinned)
 		task.End()
 	}

@@ -18,7 +18,8 @@ func TestRunTimeout(t *testing.T) {
 				r.Every("job", time.Minute, r.runs(stuck, succeed), RunTimeout(time.Second))
 				r.mustStart()
 				time.Sleep(2 * time.Second)
-				if r.wantHealth(true, true); r.status("job").Healthy {
+				r.wantHealth(true, true)
+				if r.status("job").Healthy {
 					t.Errorf("%+v", r.status("job"))
 				}
 				time.Sleep(time.Minute)

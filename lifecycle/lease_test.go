@@ -110,7 +110,8 @@ func TestLostLeaseEndsAllTheWorkAtOnceAndIsWonAgain(t *testing.T) {
 		r.Every("job", time.Hour, inTurn(noteEnd("job"), succeed), WhileHolding(lease))
 		r.mustStart()
 		time.Sleep(time.Minute + time.Second/2)
-		if r.wantHealth(true, false); r.status("w").State != "standby" {
+		r.wantHealth(true, false)
+		if r.status("w").State != "standby" {
 			t.Errorf("%+v", r.status("w"))
 		}
 		time.Sleep(time.Minute)
@@ -172,7 +173,8 @@ func TestUnreachableLeaseOnlyDegrades(t *testing.T) {
 		}})
 		r.mustStart()
 		time.Sleep(time.Hour - time.Second)
-		if r.wantHealth(true, true); r.status("lease").State != "retrying" || strings.Count(log.String(), "msg=retrying") > 10 {
+		r.wantHealth(true, true)
+		if r.status("lease").State != "retrying" || strings.Count(log.String(), "msg=retrying") > 10 {
 			t.Errorf("%+v\n%v", r.status("lease"), log)
 		}
 		time.Sleep(time.Minute)

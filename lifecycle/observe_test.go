@@ -63,7 +63,8 @@ func TestStuckListenersCostOnlyTheFlushLimit(t *testing.T) {
 			db.SetHealth(nil)
 		}
 		synctest.Wait()
-		if r.journal.mu.Lock(); len(r.journal.inboxes[0].events) > 2*maxBacklog {
+		r.journal.mu.Lock()
+		if len(r.journal.inboxes[0].events) > 2*maxBacklog {
 			t.Errorf("a stuck observer has %d events waiting", len(r.journal.inboxes[0].events))
 		}
 		r.journal.mu.Unlock()
@@ -71,7 +72,8 @@ func TestStuckListenersCostOnlyTheFlushLimit(t *testing.T) {
 		r.wantAt("close db", 0)
 		r.wantAt("flushed", 0)
 		r.wantNow(2 * time.Second)
-		if wantExit(t, report, 0); len(report.Failures) == 0 || report.Failures[0].Phase != PhaseFlush {
+		wantExit(t, report, 0)
+		if len(report.Failures) == 0 || report.Failures[0].Phase != PhaseFlush {
 			t.Errorf("want a flush warning:\n%v", report)
 		}
 	}, Logger(slog.New(slog.NewTextHandler(log, nil))), Reporter(func(Failure) { <-log.over }))
@@ -90,7 +92,8 @@ func TestPanickingListenersAreWarnedOfOnce(t *testing.T) {
 		report := r.Shutdown()
 		r.wantNoted("close", "close db")
 		wantFailure(t, report, "", PhaseFlush, errBoom)
-		if wantExit(t, report, 0); len(report.Failures) != 3 {
+		wantExit(t, report, 0)
+		if len(report.Failures) != 3 {
 			t.Errorf("want one warning each for the observer, the reporter and the flush:\n%v", report)
 		}
 	}, Reporter(func(Failure) { panic("reporter") }))

@@ -120,7 +120,8 @@ func TestLossesAreCountedAndWarnedOfOnce(t *testing.T) {
 		r.server(&fakeServer{name: "api", stop: loses(2), drain: loses(3)})
 		r.mustStart()
 		report := r.Shutdown()
-		if wantExit(t, report, 0); report.Lost != 5 || len(report.Failures) != 1 || strings.Count(report.String(), ", 5 lost") != 2 {
+		wantExit(t, report, 0)
+		if report.Lost != 5 || len(report.Failures) != 1 || strings.Count(report.String(), ", 5 lost") != 2 {
 			t.Errorf("%v", report)
 		}
 		wantText(t, report.String(), "drain api: requests lost (try patience): 5")

@@ -82,7 +82,8 @@ func TestBrokerThatIsAwayAtStart(t *testing.T) {
 				r.pool("later", succeed, succeed, After(w), Optional())
 				r.mustStart()
 				r.wantAt("start api", 0)
-				if r.wantHealth(true, true); r.status("w").State != "retrying" || r.status("later").State != "waiting" {
+				r.wantHealth(true, true)
+				if r.status("w").State != "retrying" || r.status("later").State != "waiting" {
 					t.Errorf("%+v", r.Snapshot())
 				}
 				time.Sleep(12 * time.Minute)
@@ -152,7 +153,8 @@ func TestAnnouncementThatIsRetryingSaysSo(t *testing.T) {
 		r.Announce("consul", r.failsUntil(time.Hour), succeed, Retry())
 		r.mustStart()
 		time.Sleep(time.Minute)
-		if r.wantHealth(true, true); r.status("consul").State != "retrying" || r.status("consul").Healthy || !errors.Is(r.status("consul").Err, errBoom) {
+		r.wantHealth(true, true)
+		if r.status("consul").State != "retrying" || r.status("consul").Healthy || !errors.Is(r.status("consul").Err, errBoom) {
 			t.Errorf("%+v", r.status("consul"))
 		}
 		time.Sleep(time.Hour)
@@ -180,7 +182,8 @@ func TestReannounceOutlastsTheRegistryAndEndsBeforeTheWithdrawal(t *testing.T) {
 		r.wantHealth(true, true)
 		r.wantAt("listed", 10*time.Second)
 		time.Sleep(36 * time.Second)
-		if r.wantHealth(true, false); r.status("consul").InFlight != 1 {
+		r.wantHealth(true, false)
+		if r.status("consul").InFlight != 1 {
 			t.Errorf("%d heartbeats", r.status("consul").InFlight)
 		}
 		if report, all := r.Shutdown(), r.noted(""); len(report.Failures) > 0 || all[len(all)-1] != "withdraw" {

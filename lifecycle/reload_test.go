@@ -82,7 +82,8 @@ func TestHandOver(t *testing.T) {
 		r.wantAt("stop api", 0)
 		r.wantAt("stop admin", 0)
 		r.wantNoted("withdraw")
-		if wantExit(t, report, 0); err != nil || report.Reason != "upgrade" || !errors.Is(report.Cause, ErrReplaced) || len(*health) != 1 || fmt.Sprint(*replaced) != "[{42}]" {
+		wantExit(t, report, 0)
+		if err != nil || report.Reason != "upgrade" || !errors.Is(report.Cause, ErrReplaced) || len(*health) != 1 || fmt.Sprint(*replaced) != "[{42}]" {
 			t.Errorf("%v, health %v, replaced %v:\n%v", err, *health, *replaced, report)
 		}
 	}, PreStopDelay(time.Minute))
@@ -110,7 +111,8 @@ func TestSuccessorIsReadyOnlyOnceItHasTakenOver(t *testing.T) {
 			r.mustStart()
 			time.Sleep(10 * time.Second)
 			synctest.Wait()
-			if r.wantAt("confirm false", 500*time.Millisecond); name == "confirmed" {
+			r.wantAt("confirm false", 500*time.Millisecond)
+			if name == "confirmed" {
 				r.wantAt("job", 1500*time.Millisecond)
 			} else if r.wantNoted("job"); !errors.Is(r.Shutdown().Err(), errBoom) || r.Shutdown().took() > time.Second {
 				t.Errorf("%v", r.Shutdown())

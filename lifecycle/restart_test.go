@@ -31,11 +31,13 @@ func TestWorkerRecoversWithinItsBudget(t *testing.T) {
 		restarts := heard[Restarting](r)
 		r.Worker("w", r.runs(failBoom, panicBoom), Restart(2, time.Minute))
 		r.mustStart()
-		if r.wantHealth(false, false); r.status("w").State != "restarting" || !errors.Is(r.status("w").Err, errBoom) {
+		r.wantHealth(false, false)
+		if r.status("w").State != "restarting" || !errors.Is(r.status("w").Err, errBoom) {
 			t.Errorf("in the pause: %+v", r.status("w"))
 		}
 		time.Sleep(time.Second)
-		if r.wantHealth(true, false); r.status("w").State != "up" || r.status("w").Restarts != 2 {
+		r.wantHealth(true, false)
+		if r.status("w").State != "up" || r.status("w").Restarts != 2 {
 			t.Errorf("afterwards: %+v", r.status("w"))
 		}
 		if report := r.Shutdown(); len(report.Failures) > 0 || len(*restarts) != 2 {
@@ -135,7 +137,8 @@ func TestWorkerThatReturnsNil(t *testing.T) {
 		finished := heard[Finished](r)
 		r.Worker("w", succeed)
 		r.mustStart()
-		if r.wantHealth(true, false); r.status("w").State != "finished" || r.status("w").Healthy || len(*finished) != 1 {
+		r.wantHealth(true, false)
+		if r.status("w").State != "finished" || r.status("w").Healthy || len(*finished) != 1 {
 			t.Errorf("%+v, events %v", r.status("w"), *finished)
 		}
 		wantExit(t, r.Shutdown(), 0)
@@ -188,7 +191,8 @@ func TestFailedRunsContextEnds(t *testing.T) {
 		var first context.Context
 		r.Worker("w", r.runs(func(ctx context.Context) error { first = ctx; return errBoom }), Restart(1, time.Minute))
 		r.mustStart()
-		if synctest.Wait(); !errors.Is(context.Cause(first), errBoom) {
+		synctest.Wait()
+		if !errors.Is(context.Cause(first), errBoom) {
 			t.Errorf("its cause is %v", context.Cause(first))
 		}
 	})

@@ -75,7 +75,8 @@ func TestRetryEndsWithTheLastRealError(t *testing.T) {
 					return errBoom
 				}, succeed, Retry())
 				err := r.Start(t.Context())
-				if r.wantNow(time.Minute); !errors.Is(err, errBoom) || !errors.Is(err, context.DeadlineExceeded) || len(r.Shutdown().Failures) != 1 {
+				r.wantNow(time.Minute)
+				if !errors.Is(err, errBoom) || !errors.Is(err, context.DeadlineExceeded) || len(r.Shutdown().Failures) != 1 {
 					t.Errorf("%v", r.Shutdown())
 				}
 			})

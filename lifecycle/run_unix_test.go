@@ -55,7 +55,8 @@ func TestSubprocessThatItsContextKilledIsACleanStop(t *testing.T) {
 	app.Worker("sidecar", func(ctx context.Context) error {
 		cmd := exec.CommandContext(ctx, "sleep", "60")
 		err := cmd.Start()
-		if close(started); err != nil {
+		close(started)
+		if err != nil {
 			return err
 		}
 		return cmd.Wait()

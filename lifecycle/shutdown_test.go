@@ -115,7 +115,8 @@ func TestDrainOrder(t *testing.T) {
 		r.wantAt("stop admin", 5*time.Second)
 		r.wantAt("cut admin", 5*time.Second+stopLastLimit)
 		wantFailure(t, report, "admin", PhaseForce, ErrCut)
-		if wantExit(t, report, 0); report.Forced {
+		wantExit(t, report, 0)
+		if report.Forced {
 			t.Error("work cancelled on the last server counts as forced")
 		}
 	})
@@ -274,7 +275,8 @@ func TestLateTrafficWarning(t *testing.T) {
 			r.mustStart()
 			time.AfterFunc(test.at, func() { api.request(test.path, "", false) })
 			report := r.Shutdown()
-			if wantExit(t, report, 0); (len(report.Failures) == 1) != test.warns {
+			wantExit(t, report, 0)
+			if (len(report.Failures) == 1) != test.warns {
 				t.Errorf("%+v:\n%v", test, report)
 			}
 		}, PreStopDelay(4*time.Second))

@@ -84,7 +84,8 @@ func TestUntilDrainKeepsNothingOfWorkThatHasEnded(t *testing.T) {
 		if grown := heapSize() - before; grown > runs*50 {
 			t.Errorf("%d bytes are kept for each run", grown/runs)
 		}
-		if r.Shutdown(); !errors.Is(context.Cause(last), ErrStopping) {
+		r.Shutdown()
+		if !errors.Is(context.Cause(last), ErrStopping) {
 			t.Errorf("it ended with %v", context.Cause(last))
 		}
 	})
@@ -162,7 +163,8 @@ func TestUntilDrainKeepsNothingUnderALongLivedContext(t *testing.T) {
 				t.Errorf("%d bytes are kept for each call, and the last has the value %v", grown/calls, last.Value(key{}))
 			}
 			r.Shutdown()
-			if <-last.Done(); !errors.Is(context.Cause(last), ErrStopping) {
+			<-last.Done()
+			if !errors.Is(context.Cause(last), ErrStopping) {
 				t.Errorf("it ended with %v", context.Cause(last))
 			}
 		}, EndStreamsOver(over))

@@ -47,7 +47,8 @@ func TestWorkerIsCutAtTheDeadline(t *testing.T) {
 		r.mustStart()
 		report := r.Shutdown()
 		r.wantAt(ErrCut.Error(), 10*time.Second)
-		if wantExit(t, report, 1); len(report.Failures) != 1 || len(report.CutWork) != 1 || report.CutWork[0].Method != "worker" {
+		wantExit(t, report, 1)
+		if len(report.Failures) != 1 || len(report.CutWork) != 1 || report.CutWork[0].Method != "worker" {
 			t.Errorf("%v", report)
 		}
 	})
@@ -97,7 +98,8 @@ func TestJobSchedule(t *testing.T) {
 			r.wantAt(fmt.Sprint("run ", i+1), time.Duration(ms)*time.Millisecond)
 		}
 		r.wantNoted("run 6") // It fell due during the delay.
-		if wantExit(t, report, 0); len(report.Failures) != 2 {
+		wantExit(t, report, 0)
+		if len(report.Failures) != 2 {
 			t.Errorf("want two warnings:\n%v", report)
 		}
 	}, PreStopDelay(20*time.Second))
@@ -110,7 +112,8 @@ func TestJobInProgressIsCutWithTheRest(t *testing.T) {
 		synctest.Wait()
 		report := r.Shutdown()
 		r.wantNow(10 * time.Second)
-		if wantExit(t, report, 1); len(report.CutWork) != 1 || report.CutWork[0].Method != "job" {
+		wantExit(t, report, 1)
+		if len(report.CutWork) != 1 || report.CutWork[0].Method != "job" {
 			t.Errorf("%v", report)
 		}
 	})
@@ -142,7 +145,8 @@ func TestFollowUpWork(t *testing.T) {
 				return errors.Join(works(time.Second)(ctx), errBoom)
 			}))
 		})
-		if finish(); err != nil {
+		finish()
+		if err != nil {
 			t.Fatal(err)
 		}
 		report := r.Shutdown()

@@ -109,13 +109,15 @@ func TestRetriesRestartsAndLiveness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, opens, runs := watch(t), 0, 0
 		lifecycle.Open(w.App, "db", func(context.Context) (int, error) {
-			if opens++; opens < 3 {
+			opens++
+			if opens < 3 {
 				return 0, errors.New("refused")
 			}
 			return 0, nil
 		}, nil, lifecycle.Retry())
 		w.Worker("consumer", func(ctx context.Context) error {
-			if runs++; runs == 1 {
+			runs++
+			if runs == 1 {
 				time.Sleep(5 * time.Second)
 				return errors.New("lost the broker")
 			}

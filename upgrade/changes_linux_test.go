@@ -52,7 +52,8 @@ func TestSameSocketByAnotherName(t *testing.T) {
 					t.Errorf("got %q, %v", name, err)
 				}
 			}
-			if s.stop(); exists(s.path("a.sock")) {
+			s.stop()
+			if exists(s.path("a.sock")) {
 				t.Error("the socket's file is left")
 			}
 		})
@@ -141,7 +142,8 @@ func TestStopWhileTheSuccessorRegisters(t *testing.T) {
 			s.signal(old, syscall.SIGUSR2)
 			successor := s.pid("new.registering")
 			s.signal(s.pid(stopped+".launched"), syscall.SIGTERM)
-			if s.awaitGone(successor); stopped == "new" {
+			s.awaitGone(successor)
+			if stopped == "new" {
 				s.wantServing("old")
 				s.signal(old, syscall.SIGTERM)
 			}

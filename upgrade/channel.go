@@ -34,7 +34,8 @@ func (c *channel) send(m message) error {
 	for _, limit := range []time.Duration{replyLimit, lastLook} {
 		_ = c.SetWriteDeadline(time.Now().Add(limit)) // It fails only once closed, as Write then does.
 		var n int
-		if n, err = c.Write(line); !errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err = c.Write(line)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 		line = line[n:]

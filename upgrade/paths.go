@@ -19,7 +19,8 @@ func ownPath() (string, error) {
 	if err != nil {
 		return executable, nil
 	}
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return executable, nil
 	}
 	named, namedErr := os.Stat(path)

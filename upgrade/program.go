@@ -34,7 +34,8 @@ func thisProgram(path, dir, inheritedPath string) (program, error) {
 	})}
 	p.dir, _ = os.Getwd() // It is checked when it is needed.
 	var unknown error
-	if p.path = inheritedPath; p.path == "" {
+	p.path = inheritedPath
+	if p.path == "" {
 		p.path, unknown = ownPath()
 	}
 	p.binary, _ = os.Stat(p.path)
@@ -58,7 +59,8 @@ func thisProgram(path, dir, inheritedPath string) (program, error) {
 func (p *program) locate(path, dir string) (err error) {
 	relative := len(p.args) > 0 && !filepath.IsAbs(p.args[0]) && filepath.Base(p.args[0]) != p.args[0]
 	if dir != "" {
-		if p.dir, err = existing(dir, true); err != nil {
+		p.dir, err = existing(dir, true)
+		if err != nil {
 			return fmt.Errorf("upgrade.Dir: %w", err)
 		}
 		p.dirIsNamed = true
@@ -67,7 +69,8 @@ func (p *program) locate(path, dir string) (err error) {
 		}
 	}
 	if path != "" {
-		if p.path, err = existing(path, false); err != nil {
+		p.path, err = existing(path, false)
+		if err != nil {
 			return fmt.Errorf("upgrade.Path: %w", err)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 func divertChannel() {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err == nil && unix.Connect(fd, &unix.SockaddrUnix{Name: file("relay")}) == nil {
-		if err = unix.Sendmsg(fd, []byte{0}, unix.UnixRights(3), nil, 0); err == nil {
+		err = unix.Sendmsg(fd, []byte{0}, unix.UnixRights(3), nil, 0)
+		if err == nil {
 			err = unix.Dup3(fd, 3, 0)
 		}
 	}

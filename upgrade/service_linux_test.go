@@ -65,7 +65,8 @@ func ownRelease() (r release) {
 	if err == nil {
 		_, err = binary.Seek(-releaseSize, io.SeekEnd)
 	}
-	if err = cmp.Or(err, json.NewDecoder(binary).Decode(&r), binary.Close()); err != nil {
+	err = cmp.Or(err, json.NewDecoder(binary).Decode(&r), binary.Close())
+	if err != nil {
 		log.Fatal(err)
 	}
 	return r

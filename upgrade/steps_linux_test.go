@@ -226,7 +226,8 @@ func TestStopAtTheHandoverLetsTheSuccessorDrain(t *testing.T) {
 	s.signal(s.old, syscall.SIGCONT)
 	s.awaitLog("INFO stopping")
 	s.resume()
-	if s.wantCleanExit(s.old); <-answer != "new" || !gone(s.new) {
+	s.wantCleanExit(s.old)
+	if <-answer != "new" || !gone(s.new) {
 		t.Error("the request was lost, or the old process did not wait for the successor")
 	}
 	s.wantNothingLeft()

@@ -66,7 +66,8 @@ func TestSupervisedSuccessorFails(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			s := supervised(t, release{Name: "old", Systemd: "last", Timeout: 3 * time.Second})
 			s.install("service", release{Name: "broken", Fault: fault})
-			if s.want("/upgrade", want); !gone(s.pid("broken.launched")) {
+			s.want("/upgrade", want)
+			if !gone(s.pid("broken.launched")) {
 				t.Error("the successor is still there")
 			}
 			s.wantServing("old")

@@ -41,7 +41,8 @@ func TestSignalUpgradesUnderLoad(t *testing.T) {
 		s.install("service", release{Name: name})
 		testkit.Must(t, syscall.Kill(old, syscall.SIGUSR2))
 		s.wantCleanExit(old)
-		if s.want("/name", name); s.pid("pid") != s.pid(name+".starting") {
+		s.want("/name", name)
+		if s.pid("pid") != s.pid(name+".starting") {
 			t.Errorf("the pid file says %q", s.read("pid"))
 		}
 	}
@@ -89,7 +90,8 @@ func TestSuccessorAcceptsOnlyOnceItIsReady(t *testing.T) {
 	for range 50 {
 		s.want("/name", "old")
 	}
-	if s.want("/upgrade", "another upgrade"); s.pid("pid") != old {
+	s.want("/upgrade", "another upgrade")
+	if s.pid("pid") != old {
 		t.Errorf("the pid file says %q", s.read("pid"))
 	}
 	testkit.Must(t, os.WriteFile(s.path("db.up"), nil, 0o600))
@@ -132,18 +134,21 @@ func TestFailedSuccessorChangesNothing(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			s := started(t, release{Name: "old", Timeout: 3 * time.Second})
 			old, stopLoad := s.pid("pid"), s.load()
-			if s.install("service", release{Name: "broken", Fault: fault}); fault == "missing" {
+			s.install("service", release{Name: "broken", Fault: fault})
+			if fault == "missing" {
 				testkit.Must(t, os.Remove(s.path("service")))
 			}
 			s.want("/upgrade", want)
-			if s.want("/name", "old"); s.pid("pid") != old || s.read("broken.starting") != "" && syscall.Kill(s.pid("broken.starting"), 0) == nil {
+			s.want("/name", "old")
+			if s.pid("pid") != old || s.read("broken.starting") != "" && syscall.Kill(s.pid("broken.starting"), 0) == nil {
 				t.Errorf("the successor is still there, or the pid file has changed to %q", s.read("pid"))
 			}
 			s.install("service", release{Name: "mended"})
 			s.upgrade()
 			s.want("/name", "mended")
 			stopLoad()
-			if s.stop(); !strings.Contains(s.read("log"), want) {
+			s.stop()
+			if !strings.Contains(s.read("log"), want) {
 				t.Errorf("the log does not say %q", want)
 			}
 		})
@@ -183,7 +188,8 @@ func TestChangedAndUnclaimedAddresses(t *testing.T) {
 		t.Errorf("the new address gave %q, %v; the old one exists: %v", name, err, exists(s.path("a.sock")))
 	}
 	s.install("service", release{Name: "v2"})
-	if s.upgrade(); exists(s.path("b.sock")) || strings.Contains(s.read("log"), "WARN") {
+	s.upgrade()
+	if exists(s.path("b.sock")) || strings.Contains(s.read("log"), "WARN") {
 		t.Error("the socket that nobody claimed is still there, or there was a warning")
 	}
 	s.stop()

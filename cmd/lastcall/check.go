@@ -120,13 +120,16 @@ func (f *checkFlags) resolve(args []string) error {
 		return err
 	}
 	c := &f.config
-	if c.Command, err = f.program(rest); err != nil {
+	c.Command, err = f.program(rest)
+	if err != nil {
 		return err
 	}
-	if c.Targets, c.Ready, err = f.targets(); err != nil {
+	c.Targets, c.Ready, err = f.targets()
+	if err != nil {
 		return err
 	}
-	if c.Waived, err = check.ParseCauses(f.waived.String()); err != nil {
+	c.Waived, err = check.ParseCauses(f.waived.String())
+	if err != nil {
 		return fmt.Errorf("--waive: %w", err)
 	}
 	c.Signal = parseSignal(f.signal)

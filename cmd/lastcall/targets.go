@@ -45,15 +45,18 @@ func (f *targetFlags) targets() (targets []*check.Target, ready *check.Target, e
 	}
 	common.Protocol = client.HTTP1
 	if strings.TrimSpace(f.ready) != "" {
-		if ready, err = localTarget("--ready", f.ready, common); err != nil {
+		ready, err = localTarget("--ready", f.ready, common)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	common.Expect.Text = f.text
-	if common.Expect.Statuses, err = check.ParseStatuses(f.statuses.String()); err != nil {
+	common.Expect.Statuses, err = check.ParseStatuses(f.statuses.String())
+	if err != nil {
 		return nil, nil, fmt.Errorf("--expect-status: %w", err)
 	}
-	if targets, err = f.flagTargets(common); err != nil {
+	targets, err = f.flagTargets(common)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, name := range f.files {
@@ -83,13 +86,15 @@ func (f *targetFlags) checkUse() error {
 func (f *targetFlags) flagTargets(common check.Spec) (targets []*check.Target, err error) {
 	body := []byte(f.body)
 	if name, isFile := strings.CutPrefix(f.body, "@"); isFile {
-		if body, err = readFlagFile("--body", name); err != nil {
+		body, err = readFlagFile("--body", name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	message := []byte(strings.TrimSpace(f.grpcMessage))
 	if len(message) > 0 && message[0] != '{' {
-		if message, err = readFlagFile("--grpc-message", strings.TrimPrefix(string(message), "@")); err != nil {
+		message, err = readFlagFile("--grpc-message", strings.TrimPrefix(string(message), "@"))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -39,7 +39,8 @@ func wantStatus(t *testing.T, url string, want int) {
 	t.Helper()
 	resp, err := http.Get("http://" + url)
 	must(t, err)
-	if must(t, resp.Body.Close()); resp.StatusCode != want {
+	must(t, resp.Body.Close())
+	if resp.StatusCode != want {
 		t.Errorf("%s: %s, want %d", url, resp.Status, want)
 	}
 }

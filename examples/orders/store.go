@@ -38,17 +38,20 @@ func openStore(ctx context.Context) (_ *store, err error) {
 	if !s.shared {
 		file := env("DATABASE_FILE", "")
 		if file == "" {
-			if s.scratch, err = os.MkdirTemp("", "orders"); err != nil {
+			s.scratch, err = os.MkdirTemp("", "orders")
+			if err != nil {
 				return nil, err
 			}
 			file = filepath.Join(s.scratch, "orders.db")
 		}
 		driver, source, conns = "sqlite", file+"?_pragma=journal_mode(wal)&_pragma=busy_timeout(5000)", 1
 	}
-	if s.db, err = sql.Open(driver, source); err != nil {
+	s.db, err = sql.Open(driver, source)
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.scratch))
 	}
-	if s.pings, err = sql.Open(driver, source); err != nil {
+	s.pings, err = sql.Open(driver, source)
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close(), os.RemoveAll(s.scratch))
 	}
 	s.db.SetMaxOpenConns(conns)

@@ -30,7 +30,8 @@ func TestWebSocketEndsAtTheDrain(t *testing.T) {
 		}
 		for err == nil {
 			var message []byte
-			if _, message, err = c.Read(r.Context()); err == nil {
+			_, message, err = c.Read(r.Context())
+			if err == nil {
 				err = c.Write(r.Context(), websocket.MessageText, message)
 			}
 		}

@@ -57,7 +57,8 @@ func TestDumpsAreSharedAndRationed(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
-		if time.Sleep(dumpPeriod); found != maxDumps || stacks.Of(mark) == "" {
+		time.Sleep(dumpPeriod)
+		if found != maxDumps || stacks.Of(mark) == "" {
 			t.Errorf("found %d times in one period, and %q in the next", found, stacks.Of(mark))
 		}
 	})

@@ -79,7 +79,8 @@ func indexDump(dump string) map[string]string {
 	helpers := make(map[string]int)
 	for _, g := range goroutines {
 		for _, mark := range marksOf[between(g, " in goroutine ", "\n")] {
-			if helpers[mark]++; helpers[mark] <= maxHelpers {
+			helpers[mark]++
+			if helpers[mark] <= maxHelpers {
 				byMark[mark] += "\n\n" + clip(g)
 			}
 		}

@@ -54,7 +54,8 @@ func (t *trial) runProgram(ctx context.Context) (err error) {
 	t.Progress(t.number, "starting")
 	cmd := exec.Command(t.Command[0], t.Command[1:]...)
 	cmd.Env = append(os.Environ(), t.Env...)
-	if t.process, err = startProcess(cmd, &t.seen.output); err != nil {
+	t.process, err = startProcess(cmd, &t.seen.output)
+	if err != nil {
 		return halt{NotStarted, "the program could not be started", err}
 	}
 	defer t.process.cleanUp()

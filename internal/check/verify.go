@@ -57,7 +57,8 @@ func inputFile(text string) (*os.File, error) {
 		return nil, err
 	}
 	_ = os.Remove(f.Name())
-	if _, err = f.WriteString(text); err == nil {
+	_, err = f.WriteString(text)
+	if err == nil {
 		_, err = f.Seek(0, io.SeekStart)
 	}
 	if err != nil {

@@ -68,7 +68,8 @@ func TestLongLivedWorkEndsAtTheDrain(t *testing.T) {
 			return ctx.Err()
 		}, lifecycle.PreStopDelay(50*time.Millisecond))
 		result := s.begin(t.Context(), request{})
-		if s.HoldAt(lifecycle.PhasePreStop); ended.Load() {
+		s.HoldAt(lifecycle.PhasePreStop)
+		if ended.Load() {
 			t.Error("it ended at the signal")
 		}
 		s.wantClean()
@@ -115,7 +116,8 @@ func TestHandlerWhoseClientHasGone(t *testing.T) {
 		each(t, func(t *testing.T, p protocol) {
 			s := newScene(t, p, func(context.Context, string) error { time.Sleep(800 * time.Millisecond); return nil })
 			hangUp(s)
-			if s.wantClean(); s.app.Snapshot().Parts[1].InFlight > 0 {
+			s.wantClean()
+			if s.app.Snapshot().Parts[1].InFlight > 0 {
 				t.Error("the shutdown ended under the handler")
 			}
 		})
@@ -147,7 +149,8 @@ func TestFollowUpWorkIsWaitedFor(t *testing.T) {
 			})
 		})
 		s.must(s.newCaller(s.dial)(t.Context(), request{}))
-		if s.wantClean(); !finished.Load() {
+		s.wantClean()
+		if !finished.Load() {
 			t.Error("the follow-up did not finish with a live context")
 		}
 	})
@@ -173,7 +176,8 @@ func stopUnderLoad(t *testing.T, p protocol) {
 	busy := make(chan struct{})
 	s := newScene(t, p, func(_ context.Context, id string) error {
 		mu.Lock()
-		if began[id]++; len(began) == stopAfter {
+		began[id]++
+		if len(began) == stopAfter {
 			close(busy)
 		}
 		mu.Unlock()

@@ -161,7 +161,8 @@ func (l badLink) Write(p []byte) (written int, err error) {
 	for chunk := range slices.Chunk(p, 8<<10) {
 		l.pass(len(chunk))
 		n, err := l.Conn.Write(chunk)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -65,7 +65,8 @@ func fill(t *testing.T, c net.Conn) (n int) {
 	testkit.Must(t, c.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 	for chunk := make([]byte, 64<<10); ; {
 		more, err := c.Write(chunk)
-		if n += more; err != nil {
+		n += more
+		if err != nil {
 			return n
 		}
 	}
@@ -246,7 +247,8 @@ func TestConnectionsClosedDirectlyAreForgotten(t *testing.T) {
 			first = weak.Make(server)
 		}
 	}
-	if runtime.GC(); first.Value() != nil {
+	runtime.GC()
+	if first.Value() != nil {
 		t.Error("the server still holds its first connection")
 	}
 }

@@ -17,7 +17,8 @@ func TestHoldFollowsRecentPauses(t *testing.T) {
 		{70 * s, 0, 600 * time.Millisecond},
 		{time.Hour, 0, shortestHold},
 	} {
-		if p.note(step.at, step.pause); p.hold(step.at) != step.want {
+		p.note(step.at, step.pause)
+		if p.hold(step.at) != step.want {
 			t.Errorf("%+v: the hold is %v", step, p.hold(step.at))
 		}
 	}

@@ -131,7 +131,8 @@ func TestReaderAddsWholeFramesAtTheFirstLegalPlace(t *testing.T) {
 				size = min(size, at-len(got))
 			}
 			n, err := in.Read(buf[:size])
-			if got = append(got, buf[:n]...); errors.Is(err, io.EOF) {
+			got = append(got, buf[:n]...)
+			if errors.Is(err, io.EOF) {
 				break
 			}
 		}
@@ -143,10 +144,12 @@ func TestNothingIsAddedToBytesThatAreNotHTTP2(t *testing.T) {
 	const other = "\x00\x00\x00\x00\x00\x00\x00\x00\x00HTTP/1.1 400 Bad Request\r\n\r\n"
 	var out bytes.Buffer
 	w := NewWriter(&out, func(Frame) {})
-	if w.Add(added); out.Len() > 0 {
+	w.Add(added)
+	if out.Len() > 0 {
 		t.Fatal("a frame came before SETTINGS")
 	}
-	if _, _ = io.WriteString(w, other); out.String() != other {
+	_, _ = io.WriteString(w, other)
+	if out.String() != other {
 		t.Errorf("got %q", out.String())
 	}
 }

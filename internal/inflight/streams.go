@@ -54,7 +54,8 @@ func (s *Streams) choose(parent <-chan struct{}, fresh latch.Latch, paced bool) 
 		return fresh, false, s.cause
 	}
 	group := s.byParent[parent]
-	if first = group == nil; first {
+	first = group == nil
+	if first {
 		if s.byParent == nil {
 			s.byParent = make(map[<-chan struct{}]*siblings)
 		}

@@ -14,7 +14,8 @@ type Probes struct{ paths, agents []string }
 
 // AddPath adds a path as people type it, so " status?full=1" means "/status".
 func (p *Probes) AddPath(text string) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return
 	}
 	text, _, _ = strings.Cut(text, "?")
@@ -26,7 +27,8 @@ func (p *Probes) AddPath(text string) {
 
 // AddAgent adds the beginning of a user agent, in any letter case.
 func (p *Probes) AddAgent(prefix string) {
-	if prefix = strings.ToLower(strings.TrimSpace(prefix)); prefix != "" {
+	prefix = strings.ToLower(strings.TrimSpace(prefix))
+	if prefix != "" {
 		p.agents = append(p.agents, prefix)
 	}
 }

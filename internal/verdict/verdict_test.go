@@ -178,7 +178,8 @@ func TestWhatHoldsGracefulStopBack(t *testing.T) {
 		{"established", is(kept), false},
 	} {
 		s := newScene(row.is)
-		if s.m.Now = began; (Judge(s.Conn, s.k, s.m).Action == WatchNew) != row.want {
+		s.m.Now = began
+		if (Judge(s.Conn, s.k, s.m).Action == WatchNew) != row.want {
 			t.Errorf("%s: want %v", row.connection, row.want)
 		}
 	}
@@ -187,7 +188,8 @@ func TestWhatHoldsGracefulStopBack(t *testing.T) {
 func TestWaitingConnectionsRest(t *testing.T) {
 	for _, changes := range [][]change{nil, is(unhurried), is(handling)} {
 		s := newScene(changes)
-		if s.m.Now = began; Judge(s.Conn, s.k, s.m).Action != Rest {
+		s.m.Now = began
+		if Judge(s.Conn, s.k, s.m).Action != Rest {
 			t.Errorf("%+v is watched", s)
 		}
 	}
@@ -242,7 +244,8 @@ func TestWhatCountsAsCrossingTheClose(t *testing.T) {
 	} {
 		s, late := newScene(row.is), Late{From: 50}
 		late.Add([]byte(row.read))
-		if s.k.Received += uint64(len(row.read)); Crossed(s.Conn, s.k, late) != row.want {
+		s.k.Received += uint64(len(row.read))
+		if Crossed(s.Conn, s.k, late) != row.want {
 			t.Errorf("%s: want %v", row.name, row.want)
 		}
 	}

@@ -59,7 +59,8 @@ func newTrial(t testing.TB, s Subject, grace time.Duration, handle func(context.
 		case tr.entered <- struct{}{}:
 		default:
 		}
-		if handle(ctx); closed.Load() {
+		handle(ctx)
+		if closed.Load() {
 			tr.usedAfterClose.Store(true)
 		}
 	}), lifecycle.After(pool))

@@ -207,7 +207,8 @@ func TestBadVariableOfTheSDKCostsNothing(t *testing.T) {
 			t.Run(name+"="+bad, func(t *testing.T) {
 				c := newCollector(t)
 				app, _ := attach(t, "LOGS_EXPORTER=otlp;EXPORTER_OTLP_ENDPOINT="+c.url+";"+name+"="+bad)
-				if run(t, app); !c.got("/v1/traces", "shutdown") || !c.got("/v1/logs", "stopped") || !c.got("/v1/metrics", "lastcall.app") {
+				run(t, app)
+				if !c.got("/v1/traces", "shutdown") || !c.got("/v1/logs", "stopped") || !c.got("/v1/metrics", "lastcall.app") {
 					t.Errorf("only %q was sent", c.paths())
 				}
 			})

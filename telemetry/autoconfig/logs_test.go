@@ -59,12 +59,14 @@ func TestLinesAreExportedOnceWithTheShutdownsTrace(t *testing.T) {
 	c.decode(t, "/v1/logs", &logs)
 	for _, batch := range logs.GetResourceLogs() {
 		for _, r := range batch.GetScopeLogs()[0].GetLogRecords() {
-			if all = append(all, r.GetBody().GetStringValue()); slices.Equal(r.GetTraceId(), shutdown) {
+			all = append(all, r.GetBody().GetStringValue())
+			if slices.Equal(r.GetTraceId(), shutdown) {
 				traced = append(traced, r.GetBody().GetStringValue())
 			}
 		}
 	}
-	if slices.Sort(all); strings.Join(all, ",") != "closed,closing,not ready,ready,starting,stopped,stopping" || strings.Join(traced, ",") != "stopping,closed,stopped" {
+	slices.Sort(all)
+	if strings.Join(all, ",") != "closed,closing,not ready,ready,starting,stopped,stopping" || strings.Join(traced, ",") != "stopping,closed,stopped" {
 		t.Errorf("exported %q, and %q with the shutdown's trace", all, traced)
 	}
 }
@@ -74,7 +76,8 @@ func TestBufferedLoggerKeepsTheLastLine(t *testing.T) {
 	buffer := bufio.NewWriter(&written)
 	app := newApp(lifecycle.Logger(slog.New(slog.NewTextHandler(buffer, nil))))
 	app.OnFlush(func(context.Context) error { return buffer.Flush() })
-	if run(t, app); !strings.Contains(written.String(), "msg=stopped") {
+	run(t, app)
+	if !strings.Contains(written.String(), "msg=stopped") {
 		t.Errorf("the log has %q", written.String())
 	}
 }

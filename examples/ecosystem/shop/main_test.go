@@ -103,7 +103,8 @@ func TestAPIOutlastsAnOutageAndEveryOrderIsDelivered(t *testing.T) {
 			// The stop comes under load too, so the outbox has orders left. The next process consumes them.
 			shop.Signal(syscall.SIGTERM)
 			shop.WantExit()
-			if load.Wait(); listed() {
+			load.Wait()
+			if listed() {
 				t.Error("the entry was not withdrawn")
 			}
 			next := trial.Example(t, env...)

@@ -41,7 +41,8 @@ func New(p Path) (*Network, error) {
 	n := new(Network)
 	var serverEnd, clientEnd *os.File
 	var err error
-	if n.Server, serverEnd, err = n.addHost(ServerIPv4, ServerIPv6); err == nil {
+	n.Server, serverEnd, err = n.addHost(ServerIPv4, ServerIPv6)
+	if err == nil {
 		n.Client, clientEnd, err = n.addHost(clientIPv4, clientIPv6)
 	}
 	if err != nil {
@@ -75,7 +76,8 @@ func (n *Network) addHost(ipv4, ipv6 string) (*Host, *os.File, error) {
 	n.files = append(n.files, h.namespace)
 	var end *os.File
 	err = h.Do(func() (err error) {
-		if end, err = openTUN("far"); err != nil {
+		end, err = openTUN("far")
+		if err != nil {
 			return err
 		}
 		n.files = append(n.files, end)

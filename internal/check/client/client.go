@@ -100,7 +100,8 @@ func (e Endpoint) Open() Session {
 func (s Session) Send(ctx context.Context) (status int, err error) {
 	req := s.endpoint.Request()
 	if s.endpoint.Message != nil {
-		if req.Body, err = proto.Marshal(s.endpoint.Message); err != nil {
+		req.Body, err = proto.Marshal(s.endpoint.Message)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -132,7 +133,8 @@ func (e Endpoint) connect(ctx context.Context, alpn string) (net.Conn, error) {
 	}
 	config := e.TLS.Clone()
 	config.NextProtos = []string{alpn}
-	if config.ServerName, _, err = net.SplitHostPort(e.Host); err != nil {
+	config.ServerName, _, err = net.SplitHostPort(e.Host)
+	if err != nil {
 		config.ServerName = e.Host
 	}
 	secure := tls.Client(c, config)

@@ -93,7 +93,8 @@ func HandOverLease(t *testing.T, env string) (leader *testkit.Process, gap int64
 		testkit.Must(t, err)
 		return nanos
 	}
-	if gap = at(second, "began") - at(first, "ended"); gap < 0 {
+	gap = at(second, "began") - at(first, "ended")
+	if gap < 0 {
 		t.Errorf("two replicas worked at once, for %d ns", -gap)
 	}
 	return second, gap
