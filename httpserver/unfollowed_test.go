@@ -68,6 +68,7 @@ func TestClosedConnectionOfTheListenersTLSIsNotKept(t *testing.T) {
 	})
 }
 
+//nolint:staticcheck // Programs still use this deprecated package.
 func TestHTTP2BehindTheProgramsOwnFunctionIsSentAway(t *testing.T) {
 	t.Parallel()
 	srv, h2 := &http.Server{Handler: hello}, new(http2.Server)
@@ -83,6 +84,7 @@ func TestHTTP2BehindTheProgramsOwnFunctionIsSentAway(t *testing.T) {
 	s.wantClean()
 }
 
+//nolint:staticcheck // Programs still use this deprecated package.
 func TestHTTP2ThatTheProgramServesItselfIsSentAway(t *testing.T) {
 	srv, h2 := &http.Server{Handler: hello}, new(http2.Server)
 	testkit.Must(t, http2.ConfigureServer(srv, h2))

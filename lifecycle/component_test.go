@@ -89,7 +89,7 @@ func TestWhatIsRunningIsStoppedInItsTurn(t *testing.T) {
 func TestStopOfWhatIsRunningThatFails(t *testing.T) {
 	for want, stop := range map[string]func(*rig) action{"boom": func(*rig) action { return failBoom }, "abandoned": func(r *rig) action { return r.hang }} {
 		bubble(t, func(t *testing.T, r *rig) {
-			Running(r.App, "pool", (func(context.Context) error)(stop(r)))
+			Running(r.App, "pool", stop(r))
 			r.mustStart()
 			wantExit(t, r.Shutdown(), 1)
 			wantText(t, r.Shutdown().String(), "pool", want)
