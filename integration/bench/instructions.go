@@ -5,22 +5,29 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lastcall/lastcall/integration/internal/rig"
 )
 
-// instructions counts what a server executes for one request, which is steady on a machine whose times
-// are not. A short run is taken from a long one, so that the start does not count. The kernel's work is
-// left out.
+// instructions counts what a server executes for one request, which varies far less than its times do.
+// A short run is taken from a long one, so that the start does not count. The kernel's work is left out.
+// Whether a read finds its bytes or must wait still depends on timing, so there are several rounds.
 func instructions(s settings) {
 	const short, long = 1000, 9000
+	each := func(mode string, protocol rig.Protocol) float64 {
+		return (executed(mode, protocol, long) - executed(mode, protocol, short)) / (long - short)
+	}
 	for _, protocol := range s.among(http1, http2, gRPC) {
-		var each [2]float64
-		for i, mode := range []string{bare, lastcall} {
-			each[i] = (executed(mode, protocol, long) - executed(mode, protocol, short)) / (long - short)
+		var theirs, ours, ratios []float64
+		for round := range s.rounds {
+			theirs = append(theirs, each(bare, protocol))
+			ours = append(ours, each(lastcall, protocol))
+			ratios = append(ratios, ours[round]/theirs[round])
 		}
-		fmt.Printf("%-8s  instructions/request: bare %.0f, lastcall %.0f, lastcall/bare %.3f\n", protocol, each[0], each[1], each[1]/each[0])
+		fmt.Printf("%-8s  instructions/request: bare %.0f, lastcall %.0f, lastcall/bare %.3f (%.3f to %.3f in %d rounds)\n",
+			protocol, median(theirs), median(ours), median(ratios), slices.Min(ratios), slices.Max(ratios), s.rounds)
 	}
 }
 

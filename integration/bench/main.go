@@ -60,7 +60,7 @@ func main() {
 	listVar(&s.roundTrips, "round-trips", "0s,20ms,100ms,300ms,600ms", "round trips for far", time.ParseDuration)
 	listVar(&s.sizes, "sizes", "1000,10000", "numbers of connections, streams and parts", parseSize)
 	listVar(&s.protocols, "protocols", "HTTP/1.1,HTTP/2,gRPC", "protocols for instructions, throughput, connections and streams", parseProtocol)
-	flag.IntVar(&s.rounds, "rounds", 3, "stops at each size, for connections and streams")
+	flag.IntVar(&s.rounds, "rounds", 3, "rounds for instructions, and stops at each size for connections and streams")
 	flag.IntVar(&s.upgrades, "upgrades", 1000, "upgrades under load")
 
 	var at addresses
