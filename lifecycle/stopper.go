@@ -121,7 +121,7 @@ func (s *stopper) warnOfUnfedWork() {
 	}
 	for _, p := range s.dueWorkers {
 		if running > 0 && !p.condition().finished {
-			err := fmt.Errorf("told to stop before the servers had drained, since the grace period is ending: it will miss any work from the %d requests and jobs that are still running", running)
+			err := fmt.Errorf("told to stop before the servers had drained, since the grace period is ending: it will miss any work from requests and jobs (%d still running)", running)
 			s.health.warn(p.name, warning.New("worker stopped before the servers", err))
 		}
 	}
