@@ -52,11 +52,7 @@ func (f *Follower) Follow(p []byte) (begun int) {
 				continue
 			}
 			begun++
-			if n := bodilessLength(p); n > 0 {
-				p = p[n:]
-			} else {
-				*f = Follower{at: requestLine}
-			}
+			p = f.beginRequest(p)
 		case requestLine:
 			p = f.passRequestLine(p)
 		case lineStart:
@@ -82,33 +78,65 @@ func (f *Follower) Follow(p []byte) (begun int) {
 	return begun
 }
 
-// bodilessLength is a short cut for the commonest input. It returns the length of the request that p begins
-// with, if all of it is there and it has no field that could frame a body. Otherwise it returns zero.
-func bodilessLength(p []byte) (n int) {
+func (f *Follower) beginRequest(p []byte) (rest []byte) {
+	header, length := plainHeader(p)
+	switch {
+	case header == 0:
+		*f = Follower{at: requestLine}
+	case length > 0:
+		*f = Follower{at: body, left: length}
+	}
+	return p[header:]
+}
+
+// plainHeader is a short cut for the commonest input: a header that is all there, and frames its body, if any, with
+// a plain Content-Length. It returns the size of that header and of the body, or zeros for any other input.
+func plainHeader(p []byte) (n int, length uint64) {
 	for {
 		end := bytes.IndexByte(p[n:], '\n')
 		n += end + 1
 		if end < 0 || n+1 >= len(p) {
-			return 0
+			return 0, 0
 		}
 		switch p[n] {
 		case '\r':
 			if p[n+1] != '\n' {
-				return 0
+				return 0, 0
 			}
-			return n + 2
+			return n + 2, length
 		case '\n':
-			return n + 1
+			return n + 1, length
 		case 'c', 'C':
-			if mayBe(p[n:], contentLength) {
-				return 0
+			if !mayBe(p[n:], contentLength) {
+				continue
+			}
+			var plain bool
+			length, plain = plainLength(p[n:])
+			if !plain {
+				return 0, 0
 			}
 		case 't', 'T':
 			if mayBe(p[n:], transferEncoding) {
-				return 0
+				return 0, 0
 			}
 		}
 	}
+}
+
+// plainLength reads a Content-Length that is written as clients and proxies write it.
+func plainLength(line []byte) (length uint64, plain bool) {
+	const usual, lowered = "Content-Length: ", "content-length: "
+	name := line[:min(len(line), len(usual))]
+	if string(name) != usual && string(name) != lowered {
+		return 0, false
+	}
+	for i, b := range line[len(name):] {
+		if b < '0' || b > '9' {
+			return length, i > 0
+		}
+		length = length*10 + uint64(b-'0')
+	}
+	return 0, false
 }
 
 // mayBe reports whether a line could be the named field, going by where its colon would be.

@@ -20,7 +20,7 @@ func randomRequest(r *rand.Rand) string {
 	}
 	end := pick(r, "\r\n", "\r\n", "\n")
 	head := "POST / HTTP/1.1" + end + "Host: test" + end +
-		pick(r, "", "X-Content-Length: 7"+end, "Content-Lengthy: 7"+end, "Cookie: "+strings.Repeat("z", 300)+end)
+		pick(r, "", "X-Content-Length: 7"+end, "Content-Lengthy: 7"+end, "Client-Version: 7"+end, "Cookie: "+strings.Repeat("z", 300)+end)
 	switch r.IntN(4) {
 	case 0:
 		return pick(r, head, head+"X: folded"+end+" 7"+end, "POST / HTTP/1.0"+end+"Transfer-Encoding: chunked"+end) + end
@@ -28,8 +28,8 @@ func randomRequest(r *rand.Rand) string {
 		return head + "Content-Length: 0" + end + end
 	case 2:
 		text := body()
-		return fmt.Sprint(head, pick(r, "Content-Length: ", "content-length:", "CONTENT-LENGTH:\t 0",
-			"Content-Length:"+end+" ", "Content-Length: "+strings.Repeat("0", 200)), len(text), pick(r, "", " "), end, end, text)
+		return fmt.Sprint(head, pick(r, "Content-Length: ", "content-length: ", "content-length:", "CONTENT-LENGTH:\t 0",
+			"Content-Length:"+end+" ", "Content-Length: "+end+" ", "Content-Length: "+strings.Repeat("0", 200)), len(text), pick(r, "", " "), end, end, text)
 	}
 	head += pick(r, "Transfer-Encoding: chunked", "transfer-encoding:CHUNKED") + end + end
 	for range r.IntN(3) {
