@@ -4,7 +4,7 @@ import "time"
 
 // Seclude says that the server has shown the accepted connection to nobody, so that its deadlines change
 // only through c. Clearing one that is clear already is then skipped. net/http does that five times for
-// each request, which costs half as much as all of the tracking.
+// each request, which costs nearly half as much as all of the tracking.
 func (c *Conn) Seclude() { c.set(secluded) }
 
 // knowsDeadlines is false once a wrapper, a handler that has hijacked the connection, or the drain may set one.
