@@ -219,7 +219,7 @@ func TestTLSHandshakeBehavesAsOnABareServer(t *testing.T) {
 		return nil, nil
 	}
 	srv := &http.Server{
-		Handler: hello, TLSConfig: server, ReadHeaderTimeout: time.Second, ErrorLog: log.New(logged, "", 0), Protocols: new(http.Protocols),
+		Handler: hello, TLSConfig: server, ErrorLog: log.New(logged, "", 0), Protocols: new(http.Protocols),
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return context.WithValue(ctx, key{}, true) },
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
@@ -244,7 +244,6 @@ func TestTLSHandshakeBehavesAsOnABareServer(t *testing.T) {
 	}{
 		{func() *client { return secure("", "tea") }, "poured", ""},
 		{func() *client { return s.dial().send(get) }, "HTTP request to an HTTPS server", "TLS handshake error"},
-		{s.dial, "", "i/o timeout"},
 		{func() *client { return secure("panic", "h2") }, "", "out of order"},
 		{func() *client { return secure("", "h2").send(get) }, "", "bogus greeting"},
 	} {
@@ -257,6 +256,21 @@ func TestTLSHandshakeBehavesAsOnABareServer(t *testing.T) {
 				t.Errorf("the log has %q, want %q", got, c.logs)
 			}
 		}
+	}
+	s.wantQuiet()
+}
+
+// This has a server of its own, since its timeout would also end another test's handshake on a busy machine.
+func TestTLSHandshakeTimesOutAsOnABareServer(t *testing.T) {
+	t.Parallel()
+	server, _ := testcert.Pair(t)
+	logged := make(lineLog, 8)
+	s := start(t, httpserver.New(&http.Server{TLSConfig: server, ReadHeaderTimeout: 100 * time.Millisecond, ErrorLog: log.New(logged, "", 0)}))
+	if got, err := io.ReadAll(s.dial().r); len(got) > 0 || err != nil {
+		t.Fatalf("a silent client read %q and %v, want a hang-up", got, err)
+	}
+	if got := <-logged; !strings.Contains(got, "TLS handshake error") || !strings.Contains(got, "i/o timeout") {
+		t.Errorf("the log has %q, want the handshake's timeout", got)
 	}
 	s.wantQuiet()
 }

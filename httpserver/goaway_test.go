@@ -136,11 +136,21 @@ func TestFinalGoAwayWaitsForTheAnswer(t *testing.T) {
 
 func TestStreamsThatTheFinalGoAwayRefusesAreCounted(t *testing.T) {
 	eachWayToHTTP2(t, func(t *testing.T, serve serveHTTP2) {
-		s := serve(&http.Server{Handler: hello})
+		// With no stream open, net/http would stop reading a second after its GOAWAY, however late this client is.
+		sent := make(chan struct{})
+		s := serve(&http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			hello.ServeHTTP(w, r)
+			_ = http.NewResponseController(w).Flush()
+			select {
+			case <-sent:
+			case <-r.Context().Done():
+			}
+		})})
 		c := s.dialHTTP2()
 		s.beginDrain()
 		c.send(c.firstStep()).wantGoAway(1)
 		c.send(getOn(3) + getOn(101))
+		close(sent)
 		_, _ = io.Copy(io.Discard, c.r)
 		_ = c.Close()
 		if report := s.wantClean(); report.Lost != 2 {
