@@ -198,3 +198,34 @@ func TestSoleRequestsRaceWithTheirEnlisting(t *testing.T) {
 		t.Errorf("%d in flight", n)
 	}
 }
+
+// A listener that joins several sockets accepts ahead, so it may hold a connection when it is closed.
+func TestSuccessorTakesWhatItsClosedListenerHolds(t *testing.T) {
+	b := newBench(t)
+	told := make(chan struct{})
+	close(told)
+	// A select chooses among its ready cases at random, so one try would prove little.
+	for range 40 {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		b.must(err)
+		client, err := net.Dial("tcp", l.Addr().String())
+		b.must(err)
+		held, err := l.Accept()
+		b.must(err)
+		s := &socket{Socket: sockets.Socket{Listener: holding{l, held}}, accept: told}
+		p := newPort(s, newTable(b.ctx, "tcp"))
+		p.closeSocket()
+		c, err := p.take(false)
+		_ = client.Close()
+		b.must(err)
+		_ = c.closeNow()
+	}
+}
+
+// A holding listener has accepted a connection already.
+type holding struct {
+	net.Listener
+	held net.Conn
+}
+
+func (l holding) Accept() (net.Conn, error) { return l.held, nil }

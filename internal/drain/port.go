@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lastcall/lastcall/internal/kernel"
+	"github.com/lastcall/lastcall/internal/latch"
 )
 
 // A port is the listener as the server sees it. Once the socket has closed, Accept blocks
@@ -104,13 +105,10 @@ func (p *port) next() (*Conn, error) {
 
 // take accepts from the socket, and puts the connection in the table.
 func (p *port) take(forWrapper bool) (c *Conn, _ error) {
-	if gate := p.socket.accept; gate != nil {
-		select {
-		case <-gate:
-		case <-p.closing.done():
-			p.exhausted.fire()
-			return nil, net.ErrClosed
-		}
+	// Once the gate is open, even a closed listener is asked, since it may have accepted ahead.
+	if gate := p.socket.accept; gate != nil && !latch.ClosedBefore(gate, p.closing.done()) {
+		p.exhausted.fire()
+		return nil, net.ErrClosed
 	}
 	called := p.table.now()
 	p.acceptCalled.Store(int64(called))
