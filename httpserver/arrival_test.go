@@ -264,11 +264,14 @@ func TestTLSHandshakeBehavesAsOnABareServer(t *testing.T) {
 func TestTLSHandshakeTimesOutAsOnABareServer(t *testing.T) {
 	t.Parallel()
 	server, _ := testcert.Pair(t)
-	logged := make(lineLog, 8)
-	s := start(t, httpserver.New(&http.Server{TLSConfig: server, ReadHeaderTimeout: 100 * time.Millisecond, ErrorLog: log.New(logged, "", 0)}))
+	logged, closed := make(lineLog, 8), make(chan struct{}, 8)
+	s := start(t, httpserver.New(&http.Server{
+		TLSConfig: server, ReadHeaderTimeout: 100 * time.Millisecond, ErrorLog: log.New(logged, "", 0), ConnState: onClosed(closed),
+	}))
 	if got, err := io.ReadAll(s.dial().r); len(got) > 0 || err != nil {
 		t.Fatalf("a silent client read %q and %v, want a hang-up", got, err)
 	}
+	<-closed
 	if got := <-logged; !strings.Contains(got, "TLS handshake error") || !strings.Contains(got, "i/o timeout") {
 		t.Errorf("the log has %q, want the handshake's timeout", got)
 	}
